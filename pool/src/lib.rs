@@ -1,0 +1,1 @@
+//! Address space for sandboxes: slabs, slots, images and stacks.

@@ -1,0 +1,1 @@
+//! The interface between the server and its isolation backends.

@@ -1,0 +1,1 @@
+//! Who may start, who runs next, and for how long.
