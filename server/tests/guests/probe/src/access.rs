@@ -47,8 +47,6 @@ fn touch(call: Call, store: bool) {
 fn grow_to(pages: usize) -> bool {
     // Leaves the allocator room for the reply, since it may not be able to grow afterwards.
     drop(black_box(Vec::<u8>::with_capacity(WASM_PAGE)));
-    let more = pages
-        .checked_sub(memory_size::<0>())
-        .filter(|&more| more > 0);
+    let more = pages.checked_sub(memory_size::<0>()).filter(|&more| more > 0);
     memory_grow::<0>(more.expect("more pages than there are already")) != usize::MAX
 }

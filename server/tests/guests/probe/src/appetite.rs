@@ -17,9 +17,7 @@ pub fn hoard_memory() {
 
 /// Holds `count` handles at once.
 pub fn hoard_handles(call: Call) {
-    let handles: Vec<_> = (0..call.arg::<u32>("count"))
-        .map(|_| Fields::new())
-        .collect();
+    let handles: Vec<_> = (0..call.arg::<u32>("count")).map(|_| Fields::new()).collect();
     call.reply(&format!("{}\n", handles.len()));
 }
 

@@ -17,11 +17,7 @@ pub struct Call {
 impl Call {
     pub fn new(request: IncomingRequest, out: ResponseOutparam) -> Self {
         let target = request.path_with_query().unwrap_or_default();
-        Self {
-            request,
-            target,
-            out,
-        }
+        Self { request, target, out }
     }
 
     pub fn path(&self) -> &str {
@@ -33,16 +29,11 @@ impl Call {
         let (_, query) = self.target.split_once('?')?;
         let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
         let (_, value) = pairs.find(|(key, _)| *key == name)?;
-        Some(
-            value
-                .parse()
-                .unwrap_or_else(|_| panic!("bad argument {name}")),
-        )
+        Some(value.parse().unwrap_or_else(|_| panic!("bad argument {name}")))
     }
 
     pub fn arg<T: FromStr>(&self, name: &str) -> T {
-        self.optional(name)
-            .unwrap_or_else(|| panic!("missing argument {name}"))
+        self.optional(name).unwrap_or_else(|| panic!("missing argument {name}"))
     }
 
     /// Answers 200 with `text`.
@@ -60,17 +51,11 @@ impl Call {
             let _ = fields.append(name, value.as_bytes());
         }
         let response = OutgoingResponse::new(fields);
-        response
-            .set_status_code(status)
-            .expect("a status of three digits");
+        response.set_status_code(status).expect("a status of three digits");
         let body = response.body().expect("taken once");
         ResponseOutparam::set(self.out, Ok(response));
         let stream = body.write().expect("taken once");
-        Body {
-            stream,
-            body,
-            request: self.request,
-        }
+        Body { stream, body, request: self.request }
     }
 }
 

@@ -89,8 +89,7 @@ pub fn cookies(call: Call) {
 /// Tries to pass for the platform.
 pub fn berth_headers(call: Call) {
     let names = ["berth-error", "berth-request-id", "Berth-Other", "x-kept"];
-    call.begin(200, &names.map(|name| (name, "forged")))
-        .finish();
+    call.begin(200, &names.map(|name| (name, "forged"))).finish();
 }
 
 /// Answers in full, sleeps for `ms`, and logs `finished afterwards`.

@@ -32,9 +32,7 @@ pub fn dump(call: Call) {
 /// Lists the environment as `NAME=value` lines.
 pub fn env(call: Call) {
     let variables = wasip2::cli::environment::get_environment();
-    let lines = variables
-        .iter()
-        .map(|(name, value)| format!("{name}={value}\n"));
+    let lines = variables.iter().map(|(name, value)| format!("{name}={value}\n"));
     call.reply(&lines.collect::<String>());
 }
 
@@ -68,15 +66,9 @@ pub fn flood_log(call: Call) {
 pub fn fetch(call: Call) {
     let request = OutgoingRequest::new(Fields::new());
     let authority = format!("127.0.0.1:{}", call.arg::<u16>("port"));
-    request
-        .set_scheme(Some(&Scheme::Http))
-        .expect("a valid scheme");
-    request
-        .set_authority(Some(&authority))
-        .expect("a valid authority");
-    request
-        .set_path_with_query(Some("/"))
-        .expect("a valid path");
+    request.set_scheme(Some(&Scheme::Http)).expect("a valid scheme");
+    request.set_authority(Some(&authority)).expect("a valid authority");
+    request.set_path_with_query(Some("/")).expect("a valid path");
     let response = outgoing_handler::handle(request, None).and_then(|pending| {
         pending.subscribe().block();
         pending.get().expect("ready").expect("taken once")
