@@ -1,0 +1,11 @@
+//! The machine that a run happens on: its cores, our processes, and what they use.
+
+mod cores;
+mod machine;
+mod process;
+mod usage;
+
+pub use cores::{CoreSet, Cores};
+pub use machine::Machine;
+pub use process::{Process, clean_up_on_interrupt};
+pub use usage::Usage;

@@ -1,0 +1,74 @@
+//! Starts any server with a clean environment, and waits until it says where it listens.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use tempfile::TempDir;
+
+use crate::host::{CoreSet, Process, Usage};
+use crate::load::Endpoint;
+
+/// Starting can include compiling a language runtime on one slow core.
+pub(super) const PATIENCE: Duration = Duration::from_secs(900);
+
+/// Variables that would change a server's settings, or slow its error paths.
+const DROPPED_PREFIXES: &[&str] = &["BERTH_", "WASMTIME_", "RUST_", "TOKIO_"];
+
+/// A running server, killed on drop.
+pub struct Server {
+    /// Where a request reaches it.
+    pub root: Endpoint,
+    // Fields drop in order: the process must end before its folder goes.
+    process: Process,
+    _folder: TempDir,
+}
+
+impl Server {
+    /// A command for `program` that inherits none of the user's server settings.
+    pub(super) fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if DROPPED_PREFIXES.iter().any(|start| text.starts_with(start)) {
+                command.env_remove(&name);
+            }
+        }
+        command
+    }
+
+    /// Runs `command` until `announced_url`, given the output so far, knows the server's URL.
+    pub(super) fn start(
+        mut command: Command,
+        cores: CoreSet,
+        folder: TempDir,
+        mut announced_url: impl FnMut(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let log = folder.path().join("output.log");
+        let output = File::create(&log)?;
+        command.stdout(output.try_clone()?).stderr(output);
+        let process = Process::spawn(&mut command, cores)?;
+        let name = command.get_program().display();
+        let deadline = Instant::now() + PATIENCE;
+        while Instant::now() < deadline {
+            if let Some(url) = announced_url(&read(&log)) {
+                return Ok(Self { root: Endpoint::parse(&url)?, process, _folder: folder });
+            }
+            if let Some(status) = process.exit_status() {
+                bail!("{name} did not start ({status}): {}", read(&log).trim());
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        bail!("{name} was not ready in {PATIENCE:?}: {}", read(&log))
+    }
+
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(&self.process)
+    }
+}
+
+fn read(log: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned()
+}

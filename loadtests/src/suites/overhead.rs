@@ -1,0 +1,38 @@
+//! What preemption and metrics together cost a hello.
+
+use anyhow::Result;
+
+use super::throughput::{Contender, alternate};
+use crate::bench::Bench;
+use crate::guests::RUST_HELLO;
+use crate::load::Wrk;
+use crate::results::{Row, Table};
+use crate::servers::{Backends, Berth, BerthOptions};
+
+const BARE: &[(&str, &str)] =
+    &[("BERTH_SCHEDULER_SLICE_US", "1000000"), ("BERTH_METRICS_ENABLED", "false")];
+
+pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
+    let artifact = bench.guests.workload(&RUST_HELLO)?;
+    let wrk = Wrk::find(bench)?;
+    let mut table = Table::new("The cost of preemption and metrics, on the Rust hello");
+    for backend in Backends::discover(bench)?.chosen_or_default() {
+        let start = |name: &str, settings| -> Result<Contender> {
+            let options = BerthOptions { settings, ..BerthOptions::one_core(bench, &backend) };
+            let berth = Berth::start(bench, options)?;
+            let target = RUST_HELLO.target(&berth.deploy("tenant", 1, &artifact)?);
+            Ok(Contender::new(name, berth.server, target))
+        };
+        let mut contenders = [start("bare", BARE)?, start("defaults", &[])?];
+        // The difference is near the size of the noise, so it takes more rounds than others.
+        let rounds = bench.rounds_or(9);
+        alternate(bench, &wrk, &format!("overhead, {backend}"), &mut contenders, rounds)?;
+        for contender in &contenders {
+            let row = Row::default().text("backend", &backend);
+            table.push(contender.describe(row, contenders.first()));
+        }
+    }
+    table.note("The ratio is to `bare`, which has slices of a second and no metrics.");
+    table.note("Both keep the epoch checks in compiled code, since CPU limits rest on them.");
+    Ok(vec![table])
+}
