@@ -1,0 +1,137 @@
+//! The admin port: who may use it, and its tenants.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::rig::{Launch, guests};
+
+#[test]
+fn every_route_but_the_health_checks_needs_the_token() {
+    let server = Launch::new().start();
+    server.anonymous("GET", "/healthz").send().expect(200);
+    server.anonymous("GET", "/readyz").send().expect(200);
+
+    let token = &server.token;
+    let wrong = [
+        "Bearer wrong".to_owned(),
+        "Bearer".to_owned(),
+        format!("Bearer {token}x"),
+        format!("Bearer {}", &token[..token.len() - 1]),
+        format!("Basic {token}"),
+    ];
+    let hello = "/v1/tenants/default/functions/hello";
+    for (method, path) in [
+        ("GET", "/v1/backends"),
+        ("GET", "/v1/stats"),
+        ("GET", "/metrics"),
+        ("GET", "/v1/tenants/default"),
+        ("PUT", "/v1/tenants/intruder"),
+        ("GET", hello),
+        ("PUT", hello),
+        ("PATCH", hello),
+    ] {
+        let request = server.anonymous(method, path);
+        request.clone().send_body("{}").expect_problem(401, "token");
+        for value in &wrong {
+            request.clone().header("Authorization", value).send_body("{}").expect(401);
+        }
+    }
+    server.admin("GET", "/v1/tenants/intruder", "").expect(404);
+    assert_eq!(server.admin("GET", hello, "").json()["version"], 1);
+}
+
+#[test]
+fn a_token_made_at_first_start_is_private_and_unique() {
+    let [one, two] = [(); 2].map(|()| Launch::new().start());
+    let file = one.launch.data().join("admin.token").metadata().unwrap();
+    assert_eq!(file.permissions().mode() & 0o777, 0o600);
+    assert_ne!(one.token, two.token);
+    assert!(!one.log().contains(&one.token));
+}
+
+#[test]
+fn a_token_in_the_environment_replaces_the_stored_one() {
+    let server = Launch::new().start();
+    let stored = format!("Bearer {}", server.token);
+    let launch = server.stop(rustix::process::Signal::TERM);
+    let server = launch.env("BERTH_ADMIN_TOKEN", "chosen-by-the-operator-0123456789").start();
+    server.admin("GET", "/v1/backends", "").expect(200);
+    server.anonymous("GET", "/v1/backends").header("Authorization", stored).send().expect(401);
+}
+
+#[test]
+fn a_tenant_is_created_and_then_replaced() {
+    let server = Launch::new().start();
+    let path = "/v1/tenants/acme";
+    server.admin("GET", path, "").expect_problem(404, "acme");
+    server.admin("PUT", path, r#"{"weight": 3, "quotas": {"concurrency": 5}}"#).expect(201);
+    let tenant = server.admin("GET", path, "").expect(200).json();
+    assert_eq!((&tenant["weight"], &tenant["quotas"]["concurrency"]), (&json!(3), &json!(5)));
+
+    server.admin("PUT", path, "{}").expect(200);
+    let tenant = server.admin("GET", path, "").expect(200).json();
+    assert_eq!((&tenant["weight"], &tenant["quotas"]["concurrency"]), (&json!(1), &json!(null)));
+}
+
+#[test]
+fn a_bad_tenant_is_refused_by_name() {
+    let server = Launch::new().start();
+    for (body, cause) in [
+        ("{", "JSON"),
+        (r#"{"weight": 0}"#, "weight"),
+        (r#"{"weight": 1001}"#, "weight"),
+        (r#"{"weight": "heavy"}"#, "weight"),
+        (r#"{"wieght": 2}"#, "wieght"),
+        (r#"{"quotas": {"concurrency": -1}}"#, "concurrency"),
+    ] {
+        server.admin("PUT", "/v1/tenants/acme", body).expect_problem(400, cause);
+    }
+    server.admin("GET", "/v1/tenants/acme", "").expect(404);
+}
+
+#[test]
+fn names_are_lower_case_dns_labels() {
+    let server = Launch::new().start();
+    let artifact = guests::silent_component("", "");
+    let put_both = |name: &str| {
+        let function = format!("/v1/tenants/default/functions/{name}");
+        let tenant = format!("/v1/tenants/{name}");
+        [server.admin("PUT", &tenant, "{}"), server.admin("PUT", &function, &artifact)]
+    };
+    for name in ["a", "0-9", &"x".repeat(63)] {
+        for response in put_both(name) {
+            response.expect(201);
+        }
+    }
+    for name in ["Upper", "a_b", "a.b", "-a", "a-", "..%2Fa", "%C3%A9", &"x".repeat(64)] {
+        for response in put_both(name) {
+            response.expect_problem(400, "name");
+        }
+    }
+}
+
+#[test]
+fn json_may_have_a_byte_order_mark_and_crlf() {
+    let server = Launch::new().start();
+    server.admin("PUT", "/v1/tenants/acme", "\u{feff}{\r\n\"weight\": 2\r\n}\r\n").expect(201);
+    assert_eq!(server.admin("GET", "/v1/tenants/acme", "").json()["weight"], 2);
+
+    let probe = server.probe();
+    let patch = "\u{feff}{\r\n\"env\": {\"A\": \"1\"}\r\n}\r\n";
+    server.admin("PATCH", "/v1/tenants/default/functions/probe", patch).expect(200);
+    assert_eq!(probe.get("/env").ok(), "A=1\n");
+}
+
+#[test]
+fn what_does_not_exist_is_a_404_problem() {
+    let server = Launch::new().start();
+    let of_nobody = "/v1/tenants/nobody/functions/hello";
+    server.admin("PUT", of_nobody, server.probe_artifact()).expect_problem(404, "nobody");
+    server.admin("GET", of_nobody, "").expect_problem(404, "nobody");
+    for method in ["GET", "PATCH"] {
+        let missing = "/v1/tenants/default/functions/missing";
+        server.admin(method, missing, "{}").expect_problem(404, "missing");
+    }
+    server.admin("GET", "/v1/nothing", "").expect_problem(404, "");
+}

@@ -1,0 +1,30 @@
+//! The conformance suite: what the `berth` binary promises, checked from outside it.
+//!
+//! Each test starts a server of its own on loopback. Run `scripts/guests` first, to build the
+//! functions that the tests deploy. No test asserts a speed: time-outs only catch hangs.
+
+#![allow(clippy::unwrap_used)]
+
+#[macro_use]
+mod matrix;
+mod rig;
+
+mod admin;
+mod admission;
+mod bad_uploads;
+mod commands;
+mod configuration;
+mod confinement;
+mod deploys;
+mod isolation;
+mod languages;
+mod lifecycle;
+mod limits;
+mod logs;
+mod metrics;
+mod requests;
+mod responses;
+mod routing;
+mod scheduling;
+mod skipped;
+mod streaming;

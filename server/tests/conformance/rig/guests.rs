@@ -1,0 +1,75 @@
+//! The artifacts that tests deploy: those from `scripts/guests`, and small ones written here.
+
+use std::env::var_os;
+use std::path::PathBuf;
+
+use super::{KIB, find};
+
+const PAGE: usize = 4 * KIB;
+
+/// The size of the probe's `IMAGE` static, and the byte that fills it.
+const IMAGE: (usize, u8) = (64 * PAGE, 0xa5);
+
+/// Where `scripts/guests` has put `NAME.wasm`.
+pub fn path(name: &str) -> PathBuf {
+    let variable = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = variable("BERTH_GUESTS").unwrap_or_else(|| {
+        let cache = variable("XDG_CACHE_HOME");
+        cache.unwrap_or_else(|| variable("HOME").unwrap().join(".cache")).join("berth/guests")
+    });
+    let path = folder.join(format!("{name}.wasm"));
+    path.canonicalize()
+        .unwrap_or_else(|_| panic!("{} is missing: run scripts/guests", path.display()))
+}
+
+pub fn read(name: &str) -> Vec<u8> {
+    std::fs::read(path(name)).unwrap()
+}
+
+/// Sixteen bytes to look for in a guest's memory.
+#[derive(Clone, Copy)]
+pub struct Marker(pub &'static [u8; 16]);
+
+impl Marker {
+    /// The query argument that names the marker to the probe without containing it.
+    pub fn mask(self) -> String {
+        format!("mask={}", !u128::from_le_bytes(*self.0))
+    }
+}
+
+/// The probe, with its `IMAGE` static changed to `pages` pages of `marker` and then zeros.
+pub fn with_image(mut probe: Vec<u8>, marker: Marker, pages: usize) -> Vec<u8> {
+    let (length, filler) = IMAGE;
+    let start = find(&probe, &[filler; 64]).expect("the probe's IMAGE static");
+    let image = &mut probe[start..start + length];
+    assert!(image.iter().all(|&byte| byte == filler), "the probe is stale: run scripts/guests");
+    image.fill(0);
+    image[..pages * PAGE].copy_from_slice(&marker.0.repeat(pages * PAGE / 16));
+    probe
+}
+
+/// A WASI preview 1 command.
+pub fn core_module() -> Vec<u8> {
+    wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#).unwrap()
+}
+
+/// A component whose HTTP handler returns at once. `imports` go into the component, and `fields`
+/// into its core module.
+pub fn silent_component(imports: &str, fields: &str) -> Vec<u8> {
+    let text = format!(
+        r#"(component
+            (import "wasi:http/types@0.2.0" (instance $types
+                (export "incoming-request" (type (sub resource)))
+                (export "response-outparam" (type (sub resource)))))
+            (alias export $types "incoming-request" (type $request))
+            (alias export $types "response-outparam" (type $out))
+            {imports}
+            (core module $module {fields} (func (export "handle") (param i32 i32)))
+            (core instance $core (instantiate $module))
+            (func $handle (param "request" (own $request)) (param "response-out" (own $out))
+                (canon lift (core func $core "handle")))
+            (instance $handler (export "handle" (func $handle)))
+            (export "wasi:http/incoming-handler@0.2.0" (instance $handler)))"#
+    );
+    wat::parse_str(text).unwrap()
+}

@@ -1,0 +1,202 @@
+//! Starts the real binary: on loopback, in a temporary folder, and never to outlive its test.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Server, eventually};
+use crate::matrix::Target;
+
+/// The binary, with `home` for all its state and nothing from the environment of the tests.
+pub fn berth(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+    command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
+    command.current_dir(home).stdin(Stdio::null());
+    let die_with_this_thread = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
+    #[allow(unsafe_code)]
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe {
+        command.pre_exec(die_with_this_thread)
+    };
+    command
+}
+
+/// How to start a server. It owns the server's folder, so it can start it again.
+pub struct Launch {
+    home: TempDir,
+    settings: BTreeMap<&'static str, String>,
+    file: Option<Vec<u8>>,
+    arguments: Vec<OsString>,
+    variables: BTreeMap<&'static str, String>,
+    pub(super) target: Option<Target>,
+}
+
+impl Launch {
+    pub fn new() -> Self {
+        let launch = Self {
+            home: TempDir::with_prefix("berth-conformance-").unwrap(),
+            settings: BTreeMap::new(),
+            file: None,
+            arguments: Vec::new(),
+            variables: BTreeMap::new(),
+            target: None,
+        };
+        // A busy test machine is not an overloaded server.
+        launch.set("workers", 2).set("scheduler.queue_ms", 50_000)
+    }
+
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = Some(target);
+        self.set("backend", target.backend)
+    }
+
+    /// Sets a key of the configuration file, such as `pool.slots`.
+    pub fn set(mut self, key: &'static str, value: impl Into<Value>) -> Self {
+        // Numbers, strings and lists read the same in JSON and in TOML.
+        self.settings.insert(key, value.into().to_string());
+        self
+    }
+
+    /// Replaces the whole configuration file.
+    pub fn file(mut self, text: impl Into<Vec<u8>>) -> Self {
+        self.file = Some(text.into());
+        self
+    }
+
+    pub fn arg(mut self, argument: impl Into<OsString>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.insert(name, value.into());
+        self
+    }
+
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.home().join("data")
+    }
+
+    #[track_caller]
+    pub fn start(self) -> Server {
+        self.try_start().unwrap_or_else(|log| panic!("the server did not start:\n{log}"))
+    }
+
+    /// Expects the server to refuse to start, and returns what it said.
+    #[track_caller]
+    pub fn refusal(self) -> String {
+        self.try_start().err().expect("the server started")
+    }
+
+    pub fn try_start(self) -> Result<Server, String> {
+        let mut process = Process(self.command().spawn().unwrap());
+        let (mut ready, mut exit) = (None, None);
+        eventually("the server is ready or has exited", || {
+            exit = process.0.try_wait().unwrap();
+            // A server that was killed leaves its file behind.
+            ready = (fs::read(self.data().join("server.json")).ok())
+                .map(|bytes| serde_json::from_slice::<Value>(&bytes).unwrap())
+                .filter(|ready| ready["pid"] == process.0.id());
+            exit.is_some() || ready.is_some()
+        });
+        let Some(ready) = ready else {
+            let log = fs::read_to_string(self.home().join("stderr")).unwrap();
+            let failed = exit.unwrap().code().is_some_and(|code| code != 0);
+            assert!(failed && !log.contains("panicked"), "the server ended with {exit:?}:\n{log}");
+            return Err(log);
+        };
+        let token = (self.variables.get("BERTH_ADMIN_TOKEN").cloned())
+            .unwrap_or_else(|| fs::read_to_string(self.data().join("admin.token")).unwrap());
+        Ok(Server {
+            address: address(&ready["url"]),
+            admin_address: address(&ready["admin_url"]),
+            token: token.trim().to_owned(),
+            process,
+            launch: self,
+        })
+    }
+
+    fn command(&self) -> Command {
+        let lines = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n"));
+        let text = self.file.clone().unwrap_or_else(|| lines.collect::<String>().into());
+        fs::write(self.home().join("berth.toml"), text).unwrap();
+
+        let mut command = berth(self.home());
+        command.args(["serve", "--config", "berth.toml", "--admin", "127.0.0.1:0"]);
+        if !self.arguments.iter().any(|argument| argument == "--addr") {
+            command.args(["--listen", "127.0.0.1:0"]);
+        }
+        command.arg("--data").arg(self.data()).args(&self.arguments).envs(&self.variables);
+        command.stdout(File::create(self.home().join("stdout")).unwrap());
+        command.stderr(File::create(self.home().join("stderr")).unwrap());
+        command
+    }
+}
+
+impl Drop for Launch {
+    /// Shows a failing test what its server logged last.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.home().join("stderr")).unwrap_or_default();
+            eprintln!("The end of the server's log:");
+            for line in log.lines().skip(log.lines().count().saturating_sub(15)) {
+                eprintln!("  {line:.400}");
+            }
+        }
+    }
+}
+
+fn address(url: &Value) -> SocketAddr {
+    url.as_str().unwrap().strip_prefix("http://").unwrap().parse().unwrap()
+}
+
+/// A child process, killed when dropped.
+pub(super) struct Process(Child);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the process has exited", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Output {
+    pub success: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs a command that should end by itself.
+pub fn run(command: &mut Command) -> Output {
+    let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    command.stdout(files[0].reopen().unwrap()).stderr(files[1].reopen().unwrap());
+    let success = Process(command.spawn().unwrap()).wait().success();
+    let [stdout, stderr] = files.map(|file| fs::read_to_string(file).unwrap());
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    Output { success, stdout, stderr }
+}

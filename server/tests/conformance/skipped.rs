@@ -1,0 +1,44 @@
+//! The parts of the interface that the suite does not check, each with its reason.
+
+use crate::rig::{Launch, guests, skip};
+
+const SKIPPED: &[(&str, &str)] = &[
+    ("CGI guests, and malformed CGI output", "core modules are refused at deploy"),
+    ("WASI 0.3 guests", "only wasi:http 0.2 is served"),
+    ("the Host header of an outbound request", "outbound requests are denied"),
+    ("a hang-up during a stalled outbound request", "outbound requests are denied"),
+    ("the limit of 50 outbound requests", "outbound requests are denied"),
+    ("508 call-depth", "functions cannot call each other"),
+    ("a function's own routes and schedule", "these settings are refused"),
+    ("resets by rewind", "every request gets a new instance"),
+    ("tenants' tokens, secrets, traffic, logs and deletion", "the admin API has no such routes"),
+];
+
+/// Prints the list, and fails when one of the features behind it arrives without its tests.
+#[test]
+fn what_is_skipped_does_not_exist() {
+    for (what, why) in SKIPPED {
+        skip(what, why);
+    }
+    let server = Launch::new().start();
+    let function = "/v1/tenants/default/functions/hello";
+    for (name, value) in [
+        ("allow_outbound", r#"["https://api.example.com"]"#),
+        ("routes", r#"["shop.example.com/api"]"#),
+        ("schedule", r#""*/5 * * * *""#),
+    ] {
+        let patch = format!(r#"{{"{name}": {value}}}"#);
+        server.admin("PATCH", function, patch).expect_problem(400, name);
+    }
+    server.admin("PUT", function, guests::core_module()).expect(422);
+    for (method, path) in [
+        ("POST", "/v1/tenants/default/tokens".to_owned()),
+        ("PUT", format!("{function}/secrets/key")),
+        ("PUT", format!("{function}/traffic")),
+        ("GET", format!("{function}/logs")),
+        ("DELETE", function.to_owned()),
+    ] {
+        let status = server.admin(method, &path, "{}").status;
+        assert!(matches!(status, 404 | 405), "{method} {path} gave {status}, so it needs tests");
+    }
+}
