@@ -1,0 +1,124 @@
+//! Where each slot lies in its slab: pure arithmetic.
+//!
+//! ```text
+//! packed    │ guard │ slot 0 │ slot 1 │ slot 2 │ … │ guard │
+//! guarded   │ guard │ guard │ slot 0: 4 GiB │ guard │ slot 1: 4 GiB │ … │ guard │
+//! stacks    │ guard │ fence │ stack 0 │ fence │ stack 1 │ … │ guard │
+//! ```
+
+use rustix::param::page_size;
+
+use crate::Error;
+
+/// How far a 32-bit address reaches.
+pub const REACH_BYTES: usize = 4 << 30;
+
+/// The inaccessible space at both ends of every slab, and on both sides of a guarded slot.
+pub const GUARD_BYTES: usize = 32 << 20;
+
+/// The inaccessible space below each stack. A whole page at every page size that Linux offers.
+const STACK_FENCE_BYTES: usize = 64 << 10;
+
+/// How a pool's slots are kept apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Slots touch, and all of each is readable and writable. The code that runs in one must check
+    /// every access itself.
+    Packed {
+        /// The size of each slot.
+        capacity: usize,
+    },
+    /// Each slot spans [`REACH_BYTES`] with [`GUARD_BYTES`] on both sides, and faults beyond its
+    /// current length.
+    Guarded,
+}
+
+/// What the gap below each slot, and the slot's unused tail, are made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Protection {
+    /// The slots are accessible throughout. A gap is fenced off when its slot is first used.
+    Open,
+    /// Only a slot's current length is accessible.
+    Exact,
+}
+
+/// The measurements of one slab.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Geometry {
+    pub slots: usize,
+    pub capacity: usize,
+    pub gap: usize,
+    pub protection: Protection,
+    pub total: usize,
+}
+
+impl Geometry {
+    pub fn of_memories(layout: Layout, slots: usize) -> Result<Self, Error> {
+        match layout {
+            Layout::Packed { capacity } => Self::new(slots, capacity, 0, Protection::Open),
+            Layout::Guarded => Self::new(slots, REACH_BYTES, GUARD_BYTES, Protection::Exact),
+        }
+    }
+
+    pub fn of_stacks(size: usize, slots: usize) -> Result<Self, Error> {
+        Self::new(slots, size, STACK_FENCE_BYTES, Protection::Open)
+    }
+
+    fn new(
+        slots: usize,
+        capacity: usize,
+        gap: usize,
+        protection: Protection,
+    ) -> Result<Self, Error> {
+        whole_pages(capacity)?;
+        let total = capacity
+            .checked_add(gap)
+            .and_then(|stride| stride.checked_mul(slots))
+            .and_then(|body| body.checked_add(2 * GUARD_BYTES))
+            .ok_or(Error::TooLarge { wanted: capacity, capacity: usize::MAX / slots.max(1) })?;
+        Ok(Self { slots, capacity, gap, protection, total })
+    }
+
+    /// The distance from the slab's start to the first byte of slot `index`.
+    pub fn offset(&self, index: usize) -> usize {
+        assert!(index < self.slots, "slot {index} is outside its slab");
+        GUARD_BYTES + index * (self.gap + self.capacity) + self.gap
+    }
+
+    /// Checks that a slot can have the length `len`.
+    pub fn admit(&self, len: usize) -> Result<(), Error> {
+        if len > self.capacity {
+            return Err(Error::TooLarge { wanted: len, capacity: self.capacity });
+        }
+        whole_pages(len)
+    }
+}
+
+pub(crate) fn whole_pages(len: usize) -> Result<(), Error> {
+    if len.is_multiple_of(page_size()) { Ok(()) } else { Err(Error::Unaligned(len)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_keep_their_distance_from_each_other_and_from_the_slab_ends() {
+        for slots in [1, 2, 7, 4096] {
+            let packed = Layout::Packed { capacity: 128 << 20 };
+            for (layout, distance) in [(packed, 0), (Layout::Guarded, GUARD_BYTES)] {
+                let slab = Geometry::of_memories(layout, slots).unwrap();
+                let end = |index| slab.offset(index) + slab.capacity;
+                assert!(slab.offset(0) >= GUARD_BYTES);
+                assert_eq!(slab.total - end(slots - 1), GUARD_BYTES);
+                assert!((1..slots).all(|index| slab.offset(index) - end(index - 1) == distance));
+            }
+        }
+    }
+
+    #[test]
+    fn a_slab_beyond_the_address_space_is_refused() {
+        let refused = Geometry::of_memories(Layout::Guarded, usize::MAX / 2);
+        assert!(matches!(refused, Err(Error::TooLarge { .. })));
+    }
+}

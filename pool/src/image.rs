@@ -1,0 +1,141 @@
+//! What a slot holds when it is handed out.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::param::page_size;
+
+use crate::Error;
+use crate::geometry::whole_pages;
+use crate::sys::extent::Extent;
+use crate::sys::sealed::Sealed;
+
+/// An image with at most this many non-zero pages is copied into its slot. A mapping would cost a
+/// descriptor per image and two of the process's 65,530 mappings per slot.
+const MAX_COPIED_PAGES: usize = 16;
+
+/// Whom a slot or stack is kept warm for. No two are ever equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner(u64);
+
+impl Owner {
+    /// An owner that has never existed before.
+    pub fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// The initial length and contents of a memory.
+pub struct Image {
+    owner: Owner,
+    len: usize,
+    /// The offsets of the pages that are not all zeros, ascending.
+    pages: Vec<usize>,
+    store: Store,
+}
+
+enum Store {
+    /// Those pages, one after another.
+    Copied(Vec<u8>),
+    /// Everything from the first of those pages to the last.
+    Mapped(Sealed),
+}
+
+impl Image {
+    /// Makes an image of `len` zeros overwritten by `segments`, each an offset and bytes, in order.
+    pub fn new<'a>(
+        len: usize,
+        segments: impl IntoIterator<Item = (usize, &'a [u8])>,
+    ) -> Result<Arc<Self>, Error> {
+        whole_pages(len)?;
+        let contents = paginate(len, segments)?;
+        let pages: Vec<usize> = contents.keys().copied().collect();
+        let store = match pages[..] {
+            [first, .., last] if pages.len() > MAX_COPIED_PAGES => {
+                let file = Sealed::new(last + page_size() - first, |file| {
+                    contents.iter().try_for_each(|(offset, page)| {
+                        file.write_all_at(page, (offset - first) as u64)
+                    })
+                });
+                Store::Mapped(file.map_err(Error::during("making an image"))?)
+            }
+            _ => Store::Copied(contents.into_values().flatten().collect()),
+        };
+        Ok(Arc::new(Self { owner: Owner::unique(), len, pages, store }))
+    }
+
+    /// The memory's initial length in bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        self.owner
+    }
+
+    /// Turns an extent that has no private pages into a copy of this image.
+    pub(crate) fn install(&self, extent: &mut Extent) -> Result<(), Error> {
+        if extent.mapped_owner() == Some(self.owner) {
+            return extent.resize(self.len);
+        }
+        extent.unmap()?;
+        extent.resize(self.len)?;
+        match &self.store {
+            Store::Mapped(file) => extent.map(self.owner, file, self.pages[0])?,
+            Store::Copied(_) => {
+                for &offset in &self.pages {
+                    self.restore(extent, offset..offset + page_size());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the whole pages in `range` their initial contents.
+    pub(crate) fn restore(&self, extent: &mut Extent, range: Range<usize>) {
+        let size = page_size();
+        let mut next = self.pages.partition_point(|&offset| offset < range.start);
+        let offsets = range.clone().step_by(size);
+        for (offset, page) in offsets.zip(extent.bytes(range).chunks_exact_mut(size)) {
+            if self.pages.get(next) != Some(&offset) {
+                page.fill(0);
+                continue;
+            }
+            let source = match &self.store {
+                Store::Copied(bytes) => &bytes[next * size..],
+                Store::Mapped(file) => &file.bytes()[offset - self.pages[0]..],
+            };
+            page.copy_from_slice(&source[..size]);
+            next += 1;
+        }
+    }
+}
+
+/// Applies `segments`, and returns the pages that end up with any non-zero byte.
+fn paginate<'a>(
+    len: usize,
+    segments: impl IntoIterator<Item = (usize, &'a [u8])>,
+) -> Result<BTreeMap<usize, Vec<u8>>, Error> {
+    let size = page_size();
+    let mut pages = BTreeMap::new();
+    for (mut offset, mut bytes) in segments {
+        let end = offset.saturating_add(bytes.len());
+        if end > len {
+            return Err(Error::TooLarge { wanted: end, capacity: len });
+        }
+        while !bytes.is_empty() {
+            let within = offset % size;
+            let (part, rest) = bytes.split_at(bytes.len().min(size - within));
+            let page = pages.entry(offset - within).or_insert_with(|| vec![0; size]);
+            page[within..within + part.len()].copy_from_slice(part);
+            offset += part.len();
+            bytes = rest;
+        }
+    }
+    pages.retain(|_, page| page.iter().any(|&byte| byte != 0));
+    Ok(pages)
+}

@@ -1,0 +1,191 @@
+//! The state of every slot in one run of a slab, and the moves between states.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::sys::extent::Extent;
+use crate::sys::slab::Untouched;
+use crate::{Error, Options, Owner, Stats};
+
+/// A batch is torn down once it holds this many resident bytes, to bound the pause.
+const MAX_BATCH_BYTES: usize = 8 << 20;
+
+/// A slot that was just taken.
+pub(crate) enum Taken {
+    /// As its owner left it.
+    Warm(Extent),
+    /// With no private pages, though some image may still be mapped.
+    Free(Extent),
+}
+
+struct Warm {
+    extent: Extent,
+    resident: usize,
+    since: Instant,
+}
+
+pub(crate) struct Ledger {
+    untouched: Untouched,
+    /// Sorted by descending index. Taking the lowest makes dirty slots form runs.
+    free: Vec<Extent>,
+    /// Per owner, oldest first. An owner's list may be empty until the next sweep.
+    warm: BTreeMap<Owner, VecDeque<Warm>>,
+    dirty: Vec<Extent>,
+    dirty_bytes: usize,
+    batch: usize,
+    keep_bytes: usize,
+    kept_bytes: Arc<AtomicUsize>,
+    stats: Stats,
+}
+
+impl Ledger {
+    pub fn new(untouched: Untouched, options: &Options) -> Self {
+        Self {
+            untouched,
+            free: Vec::new(),
+            warm: BTreeMap::new(),
+            dirty: Vec::new(),
+            dirty_bytes: 0,
+            batch: options.batch,
+            keep_bytes: options.keep_total_bytes,
+            kept_bytes: options.kept_bytes.clone(),
+            stats: Stats::default(),
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats {
+            dirty: self.dirty.len(),
+            free: self.free.len() + self.untouched.len(),
+            ..self.stats
+        }
+    }
+
+    pub fn take(&mut self, owner: Owner) -> Result<Taken, Error> {
+        let taken = match self.warm.get_mut(&owner).and_then(VecDeque::pop_back) {
+            Some(warm) => Taken::Warm(self.unwarm(warm)),
+            None => Taken::Free(self.take_free()?),
+        };
+        self.stats.busy += 1;
+        Ok(taken)
+    }
+
+    fn take_free(&mut self) -> Result<Extent, Error> {
+        if let Some(extent) = self.free.pop() {
+            return Ok(extent);
+        }
+        if let Some(claimed) = self.untouched.claim() {
+            return claimed.inspect_err(|_| self.stats.retired += 1);
+        }
+        // Under pressure, nobody waits for a batch to fill.
+        if self.dirty.is_empty() {
+            let lists = self.warm.values_mut().filter(|list| !list.is_empty());
+            if let Some(oldest) =
+                lists.min_by_key(|list| list[0].since).and_then(VecDeque::pop_front)
+            {
+                self.evict(oldest);
+            }
+        }
+        self.flush();
+        self.free.pop().ok_or(Error::Exhausted)
+    }
+
+    /// Takes back a slot that `owner` may use again as it is, unless there is no room to keep it.
+    pub fn put_warm(
+        &mut self,
+        extent: Extent,
+        owner: Owner,
+        resident: usize,
+    ) -> Result<(), Extent> {
+        let keep = |kept: usize| Some(kept + resident).filter(|&kept| kept <= self.keep_bytes);
+        if self.kept_bytes.fetch_update(Relaxed, Relaxed, keep).is_err() {
+            return Err(extent);
+        }
+        self.stats.busy -= 1;
+        self.stats.copied += 1;
+        self.stats.warm += 1;
+        self.stats.warm_bytes += resident;
+        self.warm.entry(owner).or_default().push_back(Warm {
+            extent,
+            resident,
+            since: Instant::now(),
+        });
+        Ok(())
+    }
+
+    /// Takes back a slot that nobody may use before teardown.
+    pub fn put_dirty(&mut self, extent: Extent, resident: usize) {
+        self.stats.busy -= 1;
+        self.add_to_batch(extent, resident);
+    }
+
+    /// Takes back a slot that nobody may ever use.
+    pub fn put_broken(&mut self, extent: Extent) {
+        self.stats.busy -= 1;
+        self.retire(extent);
+    }
+
+    /// Does one short piece of upkeep, and says whether there may be more: tears down a batch of the
+    /// slots that are dirty or were last used before `idle_before`, or lets go of a free slot's image.
+    pub fn sweep(&mut self, idle_before: Option<Instant>) -> bool {
+        let idle = |warm: &mut Warm| idle_before.is_some_and(|before| warm.since <= before);
+        while let Some(warm) = self.warm.values_mut().find_map(|list| list.pop_front_if(idle)) {
+            self.evict(warm);
+            if self.dirty.is_empty() {
+                return true;
+            }
+        }
+        self.warm.retain(|_, list| !list.is_empty());
+        self.flush();
+        let Some(at) = self.free.iter().position(|extent| extent.mapped_owner().is_some()) else {
+            return false;
+        };
+        if self.free[at].unmap().is_err() {
+            let broken = self.free.remove(at);
+            self.retire(broken);
+        }
+        true
+    }
+
+    fn unwarm(&mut self, warm: Warm) -> Extent {
+        self.stats.warm -= 1;
+        self.stats.warm_bytes -= warm.resident;
+        self.kept_bytes.fetch_sub(warm.resident, Relaxed);
+        warm.extent
+    }
+
+    fn evict(&mut self, warm: Warm) {
+        let resident = warm.resident;
+        let extent = self.unwarm(warm);
+        self.add_to_batch(extent, resident);
+    }
+
+    fn add_to_batch(&mut self, extent: Extent, resident: usize) {
+        self.dirty.push(extent);
+        self.dirty_bytes += resident;
+        if self.dirty.len() >= self.batch || self.dirty_bytes >= MAX_BATCH_BYTES {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.dirty.is_empty() {
+            return;
+        }
+        self.dirty_bytes = 0;
+        if Extent::discard_all(&mut self.dirty).is_ok() {
+            self.stats.record_batch(self.dirty.len());
+            self.free.extend(self.dirty.drain(..).rev());
+            self.free.sort_by_key(|extent| std::cmp::Reverse(extent.index()));
+        } else {
+            std::mem::take(&mut self.dirty).into_iter().for_each(|extent| self.retire(extent));
+        }
+    }
+
+    fn retire(&mut self, extent: Extent) {
+        self.stats.retired += 1;
+        extent.retire();
+    }
+}

@@ -1,0 +1,111 @@
+//! A pool of memory slots of one size and layout.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::geometry::Geometry;
+use crate::ledger::Taken;
+use crate::shard::Shards;
+use crate::{Error, Feature, Image, Kernel, Layout, Slot, Stats};
+
+/// How slots are cleaned after use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cleaning {
+    /// `Copy` where the kernel allows it, and otherwise `Teardown`.
+    #[default]
+    Auto,
+    /// Restore the written pages and keep them resident, within the caps. Tear down beyond them.
+    Copy,
+    /// Give all pages back to the kernel, in batches.
+    Teardown,
+}
+
+/// The size and habits of a pool.
+#[derive(Clone)]
+pub struct Options {
+    /// The calls that the pool may use.
+    pub kernel: Arc<Kernel>,
+    /// How many slots to reserve.
+    pub slots: usize,
+    /// How many threads take slots.
+    pub workers: usize,
+    /// How slots are cleaned.
+    pub cleaning: Cleaning,
+    /// How many dirty slots make a full batch.
+    pub batch: usize,
+    /// The most that one warm slot keeps resident.
+    pub keep_slot_bytes: usize,
+    /// The most that all warm slots keep resident.
+    pub keep_total_bytes: usize,
+    /// What they keep now. Pools made from clones of these options share it, and so share the cap.
+    pub kept_bytes: Arc<AtomicUsize>,
+}
+
+impl Options {
+    /// The defaults, for one worker.
+    pub fn new(kernel: Arc<Kernel>, slots: usize) -> Self {
+        Self {
+            kernel,
+            slots,
+            workers: 1,
+            cleaning: Cleaning::Auto,
+            batch: 64,
+            keep_slot_bytes: 16 << 20,
+            keep_total_bytes: 256 << 20,
+            kept_bytes: Arc::default(),
+        }
+    }
+}
+
+/// Slots that were reserved together and are committed as they are touched.
+pub struct Pool {
+    geometry: Geometry,
+    shards: Shards,
+}
+
+impl Pool {
+    /// Reserves the address space of all the slots.
+    pub fn new(layout: Layout, options: &Options) -> Result<Self, Error> {
+        if options.cleaning == Cleaning::Copy && !options.kernel.has(Feature::PagemapScan) {
+            return Err(Error::NoScan);
+        }
+        let geometry = Geometry::of_memories(layout, options.slots)?;
+        Ok(Self { geometry, shards: Shards::reserve(geometry, options)? })
+    }
+
+    /// The most that a slot can grow to.
+    pub fn capacity(&self) -> usize {
+        self.geometry.capacity
+    }
+
+    /// Hands out a slot that holds exactly `image`. `worker` numbers the calling thread.
+    pub fn take(&self, worker: usize, image: &Arc<Image>) -> Result<Slot, Error> {
+        self.geometry.admit(image.size())?;
+        let (shard, taken) = self.shards.take(worker, image.owner())?;
+        let (prepared, extent) = match taken {
+            Taken::Warm(mut extent) => (extent.resize(image.size()), extent),
+            Taken::Free(mut extent) => (image.install(&mut extent), extent),
+        };
+        match prepared {
+            Ok(()) => Ok(Slot::new(shard, extent, image.clone(), self.geometry.capacity)),
+            Err(error) => {
+                shard.ledger.lock().put_broken(extent);
+                Err(error)
+            }
+        }
+    }
+
+    /// Tears down the dirty slots, and the warm ones that have not been used for `idle`.
+    pub fn sweep(&self, idle: Duration) {
+        self.shards.sweep(idle);
+    }
+
+    /// Counts the slots.
+    pub fn stats(&self) -> Stats {
+        self.shards.stats()
+    }
+}

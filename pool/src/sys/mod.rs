@@ -1,0 +1,9 @@
+//! The pool's unsafe code, behind safe types.
+#![allow(unsafe_code)]
+
+pub(crate) mod advise;
+pub(crate) mod extent;
+pub mod heap;
+pub(crate) mod pagemap;
+pub(crate) mod sealed;
+pub(crate) mod slab;

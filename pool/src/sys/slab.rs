@@ -1,0 +1,98 @@
+//! One reservation of address space, and the right to each of its slots.
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+
+use super::extent::Extent;
+use crate::geometry::{Geometry, Protection};
+use crate::{Error, GUARD_BYTES, Kernel};
+
+/// Without `NORESERVE`, the kernel would refuse to promise terabytes that are never touched.
+pub(super) const LAZY: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
+
+/// A mapping that lives until its last [`Extent`] is gone.
+pub(crate) struct Slab {
+    pub(super) start: usize,
+    pub(super) geometry: Geometry,
+    pub(super) kernel: Arc<Kernel>,
+}
+
+/// The slots of a slab that nobody has used yet. Each is given out once, which is what makes an
+/// [`Extent`] the only owner of its range.
+pub(crate) struct Untouched {
+    slab: Arc<Slab>,
+    indices: Range<usize>,
+}
+
+impl Slab {
+    /// Reserves a slab, and divides its slots into `parts` runs of adjacent ones.
+    pub fn reserve(
+        geometry: Geometry,
+        kernel: &Arc<Kernel>,
+        parts: usize,
+    ) -> Result<Vec<Untouched>, Error> {
+        // SAFETY: the kernel picks a free address, so no existing mapping changes.
+        let start = unsafe {
+            mm::mmap_anonymous(ptr::null_mut(), geometry.total, ProtFlags::empty(), LAZY)
+        }
+        .map_err(Error::during("reserving address space"))?;
+        let slab =
+            Arc::new(Self { start: start.expose_provenance(), geometry, kernel: kernel.clone() });
+        // SAFETY: the range is the mapping just made.
+        unsafe { mark_as_guest_memory(start, geometry.total) }?;
+        if geometry.protection == Protection::Open {
+            let body = start.wrapping_byte_add(GUARD_BYTES);
+            let open = MprotectFlags::READ | MprotectFlags::WRITE;
+            // SAFETY: the range is inside the mapping just made, which nothing uses yet.
+            unsafe { mm::mprotect(body, geometry.total - 2 * GUARD_BYTES, open) }
+                .map_err(Error::during("opening a slab"))?;
+        }
+        let boundary = |part: usize| geometry.slots * part / parts;
+        let run =
+            |part| Untouched { slab: slab.clone(), indices: boundary(part)..boundary(part + 1) };
+        Ok((0..parts).map(run).collect())
+    }
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        let start = ptr::with_exposed_provenance_mut(self.start);
+        // SAFETY: every extent holds the slab, so none is left to use the range. A failure only
+        // leaks address space.
+        let _ = unsafe { mm::munmap(start, self.geometry.total) };
+    }
+}
+
+impl Untouched {
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// Gives out the lowest slot that is left.
+    pub fn claim(&mut self) -> Option<Result<Extent, Error>> {
+        let index = self.indices.next()?;
+        // SAFETY: the runs of one slab do not overlap, and `indices` yields each index once.
+        Some(unsafe { Extent::new(self.slab.clone(), index) })
+    }
+}
+
+/// Keeps a range out of huge pages, which would turn one written byte into 2 MiB to restore, and
+/// out of core dumps.
+///
+/// # Safety
+/// The range must belong to the caller.
+pub(super) unsafe fn mark_as_guest_memory(start: *mut c_void, len: usize) -> Result<(), Error> {
+    for advice in [Advice::LinuxNoHugepage, Advice::LinuxDontDump] {
+        // SAFETY: neither advice changes the contents of the caller's range.
+        match unsafe { mm::madvise(start, len, advice) } {
+            // A kernel built without huge pages does not know the advice, and does not need it.
+            Ok(()) | Err(rustix::io::Errno::INVAL) => {}
+            Err(error) => return Err(Error::during("marking guest memory")(error)),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! One promise of the pool per test.
+
+use std::time::Duration;
+
+use super::{CAPACITY, LAYOUTS, PAGE, copying, every_cleaning, readable};
+use crate::{
+    Cleaning, Error, Feature, GUARD_BYTES, Image, Kernel, Layout, Options, Owner, Pool,
+    REACH_BYTES, StackPool,
+};
+
+fn tearing_down(slots: usize) -> Options {
+    Options { cleaning: Cleaning::Teardown, ..Options::new(Kernel::probe(&[]), slots) }
+}
+
+#[test]
+fn packed_slots_touch_and_only_the_slab_is_guarded() {
+    let pool = Pool::new(LAYOUTS[0], &tearing_down(2)).unwrap();
+    let image = Image::new(PAGE, []).unwrap();
+    let (low, high) = (pool.take(0, &image).unwrap(), pool.take(0, &image).unwrap());
+    let (low, high) = (low.as_ptr().addr(), high.as_ptr().addr());
+    assert_eq!(high - low, CAPACITY);
+    assert!(readable(low) && readable(high + CAPACITY - 1));
+    assert!(!readable(low - 1) && !readable(high + CAPACITY));
+}
+
+#[test]
+fn a_guarded_slot_faults_beyond_its_length_even_after_an_earlier_holder_grew_it() {
+    for options in every_cleaning(1) {
+        let pool = Pool::new(Layout::Guarded, &options).unwrap();
+        let image = Image::new(PAGE, []).unwrap();
+        for _ in 0..2 {
+            let mut slot = pool.take(0, &image).unwrap();
+            let start = slot.as_ptr().addr();
+            assert!(readable(start + PAGE - 1));
+            let outside = [
+                start - GUARD_BYTES,
+                start - 1,
+                start + PAGE,
+                start + REACH_BYTES + GUARD_BYTES - 1,
+            ];
+            assert!(!outside.into_iter().any(readable));
+            slot.grow(2 * PAGE).unwrap();
+            assert!(readable(start + PAGE) && !readable(start + 2 * PAGE));
+        }
+    }
+}
+
+#[test]
+fn nothing_larger_than_a_slot_gets_in() {
+    let pool = Pool::new(LAYOUTS[0], &tearing_down(1)).unwrap();
+    let too_large = Image::new(CAPACITY + PAGE, []).unwrap();
+    assert!(matches!(pool.take(0, &too_large), Err(Error::TooLarge { .. })));
+    let mut slot = pool.take(0, &Image::new(PAGE, []).unwrap()).unwrap();
+    assert!(matches!(slot.grow(CAPACITY + PAGE), Err(Error::TooLarge { .. })));
+    assert_eq!(slot.size(), PAGE);
+    assert!(matches!(Image::new(PAGE, [(PAGE, &[1][..])]), Err(Error::TooLarge { .. })));
+}
+
+#[test]
+fn teardown_waits_for_a_full_batch_or_a_sweep() {
+    let pool = Pool::new(LAYOUTS[0], &Options { batch: 4, ..tearing_down(16) }).unwrap();
+    let image = Image::new(PAGE, []).unwrap();
+    (0..5).for_each(|_| drop(pool.take(0, &image).unwrap()));
+    let stats = pool.stats();
+    assert_eq!((stats.torn_down, stats.dirty, stats.batches[2]), (4, 1, 1));
+    pool.sweep(Duration::MAX);
+    assert_eq!((pool.stats().dirty, pool.stats().free), (0, 16));
+}
+
+#[test]
+fn a_warm_slot_is_reused_until_it_idles_or_outgrows_the_cap() {
+    let Some(options) = copying(4) else { return };
+    let pool = Pool::new(LAYOUTS[0], &Options { keep_slot_bytes: 2 * PAGE, ..options }).unwrap();
+    let image = Image::new(8 * PAGE, []).unwrap();
+    let write = |len: usize| pool.take(0, &image).unwrap().bytes()[..len].fill(1);
+    write(PAGE);
+    write(PAGE);
+    pool.sweep(Duration::from_secs(3600));
+    assert_eq!((pool.stats().copied, pool.stats().warm), (2, 1));
+    pool.sweep(Duration::ZERO);
+    assert_eq!((pool.stats().warm, pool.stats().warm_bytes), (0, 0));
+    write(3 * PAGE);
+    assert_eq!((pool.stats().warm, pool.stats().dirty), (0, 1));
+}
+
+#[test]
+fn more_scattered_writes_than_one_scan_reports_are_all_undone() {
+    let Some(options) = copying(1) else { return };
+    let pool = Pool::new(Layout::Guarded, &options).unwrap();
+    let image = Image::new(1200 * PAGE, []).unwrap();
+    let mut slot = pool.take(0, &image).unwrap();
+    slot.bytes().iter_mut().step_by(8 * PAGE / 3).for_each(|byte| *byte = 1);
+    let mut reset = slot.reset();
+    assert!(!reset.step(), "a large slot is cleaned in several steps");
+    drop(reset);
+    assert_eq!(pool.stats().copied, 1);
+    assert!(
+        pool.take(0, &image).unwrap().bytes().iter().step_by(8 * PAGE / 3).all(|&byte| byte == 0)
+    );
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_slot_that_cannot_be_cleaned_is_retired() {
+    let pool = Pool::new(LAYOUTS[0], &Options { batch: 1, ..tearing_down(1) }).unwrap();
+    let image = Image::new(PAGE, []).unwrap();
+    let slot = pool.take(0, &image).unwrap();
+    // SAFETY: the page is the slot's own. Locking it only makes the kernel refuse to discard it.
+    assert_eq!(unsafe { libc::mlock(slot.as_ptr().cast(), 1) }, 0);
+    drop(slot);
+    assert_eq!(pool.stats().retired, 1);
+    assert!(matches!(pool.take(0, &image), Err(Error::Exhausted)));
+}
+
+#[test]
+fn copy_back_is_refused_without_the_scan() {
+    let options = Options::new(Kernel::probe(&[Feature::PagemapScan]), 1);
+    let refused = Pool::new(LAYOUTS[0], &Options { cleaning: Cleaning::Copy, ..options });
+    assert!(matches!(refused, Err(Error::NoScan)));
+}
+
+#[test]
+fn a_stack_is_scrubbed_for_a_new_owner_and_keeps_its_fence() {
+    for options in every_cleaning(2) {
+        let pool = StackPool::new(4 * PAGE, &options).unwrap();
+        for _ in 0..3 {
+            let owner = Owner::unique();
+            let mut stacks = [pool.take(0, owner).unwrap(), pool.take(0, owner).unwrap()];
+            for stack in &mut stacks {
+                assert!(stack.bytes().iter().all(|&byte| byte == 0));
+                assert!(!readable(stack.fence().start) && !readable(stack.fence().end - 1));
+                stack.bytes().fill(7);
+            }
+        }
+    }
+}
