@@ -1,0 +1,85 @@
+//! What a backend does once: at start-up, and for each artifact.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_pool::{Options, Stats};
+
+use crate::{Failure, Invocation, Prepared, Sandbox};
+
+/// All that the server needs to know in order to offer a backend.
+pub struct Registration {
+    /// The name that tenants choose it by.
+    pub name: &'static str,
+    /// Does all the work that depends only on the artifact. It runs in a process that can neither
+    /// open a file nor map code.
+    pub prepare: fn(artifact: &[u8]) -> Result<Vec<u8>, Refusal>,
+    /// Reserves the backend's slots, or says why this host cannot run it.
+    pub open: fn(&Options) -> Result<Box<dyn Backend>, String>,
+}
+
+/// Why an artifact cannot run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The tenant must change the artifact or its settings. The text names the cause.
+    #[error("{0}")]
+    Artifact(String),
+    /// The fault is the host's, and another try may succeed.
+    #[error("{0}")]
+    Host(String),
+}
+
+/// One way of keeping guests apart.
+pub trait Backend: Send + Sync {
+    /// Differs whenever bytes prepared earlier would not do for this backend.
+    fn format(&self) -> &str;
+
+    /// Makes an artifact ready to start, unless it needs more than `memory_limit` bytes at the start.
+    fn load(&self, prepared: &Prepared, memory_limit: usize) -> Result<Arc<dyn Program>, Refusal>;
+
+    /// Makes running guests look at [`slice::expired`](crate::slice::expired) soon. It is called from
+    /// a signal handler, so it must not lock or allocate.
+    fn interrupt(&self);
+
+    /// Gives back the memory of slots that have not been used for `idle`.
+    fn sweep(&self, idle: Duration);
+
+    /// Counts the backend's slots.
+    fn stats(&self) -> Stats;
+}
+
+/// What each sandbox of a program takes from the start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    /// At least one.
+    pub slots: usize,
+    /// The initial size of all its memories.
+    pub memory_bytes: usize,
+}
+
+impl Needs {
+    /// Refuses a memory limit under which no sandbox could start.
+    pub fn fit(&self, memory_limit: usize) -> Result<(), Refusal> {
+        if self.memory_bytes <= memory_limit {
+            return Ok(());
+        }
+        Err(Refusal::Artifact(format!(
+            "the function needs {} MiB of memory to start, but its memory limit is {} MiB; raise limits.memory_mib",
+            self.memory_bytes.div_ceil(1 << 20),
+            memory_limit >> 20,
+        )))
+    }
+}
+
+/// A loaded artifact of one tenant.
+pub trait Program: Send + Sync {
+    /// What each of its sandboxes takes.
+    fn needs(&self) -> Needs;
+
+    /// Takes slots from the share of `worker`, the calling thread. No guest code runs yet.
+    fn start(
+        self: Arc<Self>,
+        worker: usize,
+        invocation: Invocation,
+    ) -> Result<Box<dyn Sandbox>, Failure>;
+}

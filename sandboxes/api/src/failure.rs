@@ -1,0 +1,97 @@
+//! The ways in which a request can fail.
+
+use http::StatusCode;
+
+/// What the client is told, in the `berth-error` header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The request is malformed, or its head is too large.
+    BadRequest,
+    /// No function claims the request.
+    NoRoute,
+    /// The request's body is over the limit.
+    BodyTooLarge,
+    /// The tenant or function is at one of its own limits.
+    TenantQuota,
+    /// The server has no room.
+    Overloaded,
+    /// The guest crashed.
+    Trap,
+    /// The guest crashed after it was refused memory.
+    MemoryLimit,
+    /// The guest ended without responding.
+    NoResponse,
+    /// The guest's response is not valid HTTP.
+    BadResponse,
+    /// The guest used up its CPU time.
+    CpuLimit,
+    /// The guest used up its wall-clock time.
+    WallLimit,
+    /// The client hung up first. It shows only in logs and metrics.
+    Cancelled,
+}
+
+impl ErrorKind {
+    /// Every kind, in the order of declaration.
+    pub const ALL: [Self; 12] = [
+        Self::BadRequest,
+        Self::NoRoute,
+        Self::BodyTooLarge,
+        Self::TenantQuota,
+        Self::Overloaded,
+        Self::Trap,
+        Self::MemoryLimit,
+        Self::NoResponse,
+        Self::BadResponse,
+        Self::CpuLimit,
+        Self::WallLimit,
+        Self::Cancelled,
+    ];
+
+    /// The name in headers, logs and metrics.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::BadRequest => "bad-request",
+            Self::NoRoute => "no-route",
+            Self::BodyTooLarge => "body-too-large",
+            Self::TenantQuota => "tenant-quota",
+            Self::Overloaded => "overloaded",
+            Self::Trap => "trap",
+            Self::MemoryLimit => "memory-limit",
+            Self::NoResponse => "no-response",
+            Self::BadResponse => "bad-response",
+            Self::CpuLimit => "cpu-limit",
+            Self::WallLimit => "wall-limit",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    /// The status that goes with it.
+    pub const fn status(self) -> StatusCode {
+        match self {
+            Self::BadRequest | Self::Cancelled => StatusCode::BAD_REQUEST,
+            Self::NoRoute => StatusCode::NOT_FOUND,
+            Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TenantQuota => StatusCode::TOO_MANY_REQUESTS,
+            Self::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Trap | Self::MemoryLimit | Self::NoResponse => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::BadResponse => StatusCode::BAD_GATEWAY,
+            Self::CpuLimit | Self::WallLimit => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+
+    /// A failure of this kind.
+    pub fn because(self, detail: impl Into<String>) -> Failure {
+        Failure { kind: self, detail: detail.into() }
+    }
+}
+
+/// Why a request failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {detail}", kind.name())]
+pub struct Failure {
+    /// For the client.
+    pub kind: ErrorKind,
+    /// For the log only: it may hold a backtrace, and text that the guest chose.
+    pub detail: String,
+}

@@ -1,0 +1,19 @@
+//! Bytes that a backend may run without checking them again.
+#![allow(unsafe_code)]
+
+/// The output of a backend's `prepare`. It holds machine code, so it cannot be made from just any bytes.
+pub struct Prepared(Vec<u8>);
+
+impl Prepared {
+    /// # Safety
+    /// `bytes` must be exactly what a [`Registration::prepare`](crate::Registration::prepare) returned on
+    /// this host. They must never come from a tenant, a backup or another node.
+    pub unsafe fn trust(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+
+    /// The bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}

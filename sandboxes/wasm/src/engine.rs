@@ -1,0 +1,75 @@
+//! How guests are compiled, and which slots suit code compiled that way.
+
+use std::num::NonZeroUsize;
+
+use berth_pool::{GUARD_BYTES, Layout, REACH_BYTES};
+use wasmtime::{Config, WasmBacktraceDetails, WasmFeatures};
+
+/// A guest's stack. Host calls run on what its own frames leave over.
+pub(crate) const STACK_BYTES: usize = 1 << 20;
+const GUEST_FRAMES_BYTES: usize = 512 << 10;
+
+/// The sizes of packed slots. A sandbox takes the smallest that holds its memory limit.
+const PACKED_CAPACITIES: [usize; 4] = [16 << 20, 128 << 20, 1 << 30, REACH_BYTES];
+
+/// All that a guest may use. Threads, garbage collection, exceptions and 64-bit memories are left
+/// out: neither the slots nor the limits account for them.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::COMPONENT_MODEL)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::MULTI_MEMORY)
+    .union(WasmFeatures::RELAXED_SIMD)
+    .union(WasmFeatures::TAIL_CALL);
+
+/// What keeps a guest inside its memory. This one value picks both the code and the slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Isolation {
+    /// The code compares each address with the memory's current length.
+    Checks,
+    /// Everything that the code can reach outside its memory faults.
+    Guards,
+}
+
+impl Isolation {
+    /// The slots that such code may run in, smallest first.
+    pub fn layouts(self) -> Vec<Layout> {
+        match self {
+            Self::Checks => PACKED_CAPACITIES.map(|capacity| Layout::Packed { capacity }).to_vec(),
+            Self::Guards => vec![Layout::Guarded],
+        }
+    }
+
+    /// The reservation and the guard that those slots have, and so that the code may count on.
+    pub fn unchecked_reach(self) -> (usize, usize) {
+        match self {
+            Self::Checks => (0, 0),
+            Self::Guards => (REACH_BYTES, GUARD_BYTES),
+        }
+    }
+
+    /// The settings shared by the compiling process and the server. Signal-based traps and the
+    /// Spectre mitigations are on, as they are by default.
+    pub fn config(self) -> Config {
+        let (reservation, guard) = self.unchecked_reach();
+        let mut config = Config::new();
+        config
+            .wasm_features(FEATURES.complement(), false)
+            .wasm_features(FEATURES, true)
+            .memory_reservation(reservation as u64)
+            .memory_guard_size(guard as u64)
+            // No memory ever moves. But were that promised, code would take the reservation for the
+            // memory's bound, and `Checks` has none.
+            .memory_may_move(self == Self::Checks)
+            .signals_based_traps(true)
+            // Images are the pool's job.
+            .memory_init_cow(false)
+            .epoch_interruption(true)
+            .max_wasm_stack(GUEST_FRAMES_BYTES)
+            .async_stack_size(STACK_BYTES)
+            .native_unwind_info(false)
+            .wasm_backtrace_details(WasmBacktraceDetails::Disable)
+            .wasm_backtrace_max_frames(NonZeroUsize::new(32));
+        config
+    }
+}

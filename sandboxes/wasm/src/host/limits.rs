@@ -1,0 +1,143 @@
+//! How much memory a guest may take, in its own memories and in the host's heap.
+
+use std::sync::Arc;
+
+use berth_sandbox::{ErrorKind, Failure, Needs, Services};
+use wasmtime::ResourceLimiter;
+
+use crate::prepare::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+
+/// Live handles, on the guest's side and on the host's.
+pub(super) const HANDLES: usize = 4096;
+/// What one host call may copy out of the guest.
+pub(super) const HOST_CALL_BYTES: usize = 1 << 20;
+/// One set of headers or trailers.
+pub(super) const FIELDS_BYTES: usize = 64 << 10;
+/// One request for random bytes.
+pub(super) const RANDOM_BYTES: u64 = 256 << 10;
+/// One write to a body. Each body buffers two.
+pub(super) const CHUNK_BYTES: usize = 64 << 10;
+
+/// All that the host may hold for one guest: tables, instances, and whatever its handles refer to.
+const HOST_HEAP_BYTES: usize = 16 << 20;
+/// The host's heap is charged to the memory budgets in whole steps of this size.
+const HOST_HEAP_STEP: usize = 128 << 10;
+
+/// Caps the sum of a guest's memories, and the sum of its tables.
+pub(super) struct Growth {
+    limit: usize,
+    bytes: usize,
+    /// What the budgets have been charged; the initial sizes were, on admission.
+    reserved: usize,
+    elements: usize,
+    refusal: Option<Failure>,
+    services: Arc<dyn Services>,
+}
+
+impl Growth {
+    pub fn new(needs: Needs, limit: usize, services: Arc<dyn Services>) -> Self {
+        Self { limit, bytes: 0, reserved: needs.memory_bytes, elements: 0, refusal: None, services }
+    }
+
+    pub fn refusal(&self) -> Option<&Failure> {
+        self.refusal.as_ref()
+    }
+
+    fn grow(&mut self, by: usize) -> Result<(), Failure> {
+        let bytes = self.bytes.saturating_add(by);
+        if bytes > self.limit {
+            let detail = format!(
+                "the guest was refused memory beyond its limit of {} MiB",
+                self.limit >> 20
+            );
+            return Err(ErrorKind::MemoryLimit.because(detail));
+        }
+        if bytes > self.reserved {
+            self.services.reserve(bytes - self.reserved)?;
+            self.reserved = bytes;
+        }
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl ResourceLimiter for Growth {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        Ok(self
+            .grow(desired.saturating_sub(current))
+            .map_err(|refusal| self.refusal = Some(refusal))
+            .is_ok())
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        let elements = self.elements.saturating_add(desired.saturating_sub(current));
+        if elements > MAX_TABLE_ELEMENTS {
+            let detail =
+                format!("the guest was refused more than {MAX_TABLE_ELEMENTS} table elements");
+            self.refusal = Some(ErrorKind::MemoryLimit.because(detail));
+            return Ok(false);
+        }
+        self.elements = elements;
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}
+
+/// Caps what the host has allocated while running one guest. Counting at the allocator covers every
+/// host call alike, where a cap on handles would have to assume that each holds the most it can.
+pub(crate) struct HostHeap {
+    bytes: usize,
+    reserved: usize,
+    services: Arc<dyn Services>,
+}
+
+impl HostHeap {
+    pub fn new(services: Arc<dyn Services>) -> Self {
+        Self { bytes: 0, reserved: 0, services }
+    }
+
+    /// Adds what one slice allocated, less what it freed.
+    pub fn charge(&mut self, allocated: isize) -> Result<(), Failure> {
+        self.bytes = self.bytes.saturating_add_signed(allocated);
+        if self.bytes > HOST_HEAP_BYTES {
+            let detail = format!(
+                "the guest's handles hold more than {} MiB of the host's memory",
+                HOST_HEAP_BYTES >> 20
+            );
+            return Err(ErrorKind::MemoryLimit.because(detail));
+        }
+        let steps = self.bytes - self.bytes % HOST_HEAP_STEP;
+        if steps > self.reserved {
+            self.services.reserve(steps - self.reserved)?;
+            self.reserved = steps;
+        }
+        Ok(())
+    }
+}

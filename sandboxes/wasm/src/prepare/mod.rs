@@ -1,0 +1,55 @@
+//! Turns an artifact into images and machine code. This runs in the confined compiling process.
+
+mod bulk;
+mod data;
+mod rewrite;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use berth_sandbox::Refusal;
+use wasmparser::Parser;
+use wasmtime::{Engine, bail, ensure, format_err};
+
+use crate::engine::Isolation;
+use crate::format::Contents;
+pub(crate) use survey::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+
+/// Wasmtime copies such data for every request, and cannot be interrupted while it does.
+const MAX_UNMOVED_DATA_BYTES: usize = 4 << 20;
+
+pub(crate) fn prepare(isolation: Isolation, artifact: &[u8]) -> Result<Vec<u8>, Refusal> {
+    let engine =
+        Engine::new(&isolation.config()).map_err(|error| Refusal::Host(format!("{error:#}")))?;
+    compile(&engine, artifact).map_err(|error| Refusal::Artifact(format!("{error:#}")))
+}
+
+fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
+    if Parser::is_core_wasm(artifact) {
+        bail!(
+            "the artifact is a core WebAssembly module, not a component; build a wasi:http 0.2 component (in Rust, with --target wasm32-wasip2)"
+        );
+    }
+    ensure!(
+        Parser::is_component(artifact),
+        "the artifact is not a WebAssembly component: it lacks the Wasm header; upload the built .wasm file"
+    );
+    let instances = survey::survey(artifact)?;
+    let rewritten = rewrite::component(artifact)?;
+    let (mut memories, mut unmoved) = (Vec::new(), 0);
+    for offset in instances {
+        let module = rewritten
+            .modules
+            .get(&offset)
+            .ok_or_else(|| format_err!("no module starts at byte {offset}"))?;
+        memories.extend_from_slice(&module.memories);
+        unmoved += module.unmoved_bytes;
+    }
+    ensure!(
+        unmoved <= MAX_UNMOVED_DATA_BYTES,
+        "the component would copy {unmoved} bytes of data on every request, and the limit is {MAX_UNMOVED_DATA_BYTES}; \
+         link it statically, so that its data has constant addresses within its own memory"
+    );
+    let code = engine.precompile_component(&rewritten.bytes)?;
+    Contents { memories, code: &code }.encode()
+}

@@ -1,0 +1,99 @@
+//! Works out what instantiating a component creates, with Wasmtime's own translator, and caps it.
+//!
+//! Instantiation is host code: it cannot be preempted, and its bookkeeping lies outside the guest's
+//! memory. These caps are what bounds both.
+
+use wasmparser::Validator;
+use wasmtime::error::Context;
+use wasmtime::{bail, ensure};
+use wasmtime_environ::component::{
+    ComponentTypesBuilder, GlobalInitializer, InstantiateModule, Translator,
+};
+use wasmtime_environ::{ModuleTranslation, ScopeVec, Tunables};
+
+use crate::engine::FEATURES;
+
+pub(crate) const MAX_INSTANCES: usize = 256;
+pub(crate) const MAX_MEMORIES: usize = 16;
+pub(crate) const MAX_TABLES: usize = 256;
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 200_000;
+
+/// Imports, globals, segments, table initialisers, function references and lowered functions.
+const MAX_ITEMS: usize = 200_000;
+
+const INVALID: &str = "the artifact is truncated, is not valid WebAssembly, or uses a feature that Berth does not support";
+
+/// Returns where each core module starts in `artifact`, once for each of its instances, in the order
+/// of instantiation. Wasmtime's own adapter modules define no memories, and are left out.
+pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Vec<usize>> {
+    // The translator skips function bodies, and the rewriter must see only valid ones.
+    Validator::new_with_features(FEATURES).validate_all(artifact).context(INVALID)?;
+
+    let (tunables, scope) = (Tunables::default_host(), ScopeVec::new());
+    let mut validator = Validator::new_with_features(FEATURES);
+    let mut types = ComponentTypesBuilder::new(&validator);
+    let translator = Translator::new(&tunables, &mut validator, &mut types, &scope);
+    let (translation, modules) = translator.translate(artifact).context(INVALID)?;
+    let component = &translation.component;
+
+    let mut total = Totals {
+        items: component.initializers.len() + component.trampolines.len(),
+        ..Totals::default()
+    };
+    let mut offsets = Vec::new();
+    for initializer in &component.initializers {
+        let GlobalInitializer::InstantiateModule(instantiation, _) = initializer else { continue };
+        let InstantiateModule::Static(index, _) = instantiation else {
+            bail!("the component imports a core module, and Berth provides none");
+        };
+        let module = &modules[*index];
+        total.add(module);
+        if artifact.as_ptr_range().contains(&module.wasm.as_ptr()) {
+            offsets.push(usize::try_from(module.wasm_module_offset)?);
+        }
+    }
+    total.check()?;
+    Ok(offsets)
+}
+
+#[derive(Default)]
+struct Totals {
+    instances: usize,
+    memories: usize,
+    tables: usize,
+    elements: usize,
+    items: usize,
+}
+
+impl Totals {
+    fn add(&mut self, translation: &ModuleTranslation<'_>) {
+        let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX).min(1 << 32);
+        let module = &translation.module;
+        let tables = module.tables.values().skip(module.num_imported_tables);
+        let active =
+            translation.table_initialization.segments.iter().map(|segment| &segment.elements);
+        let segments = active.chain(translation.passive_elements.values());
+        self.instances += 1;
+        self.memories += module.num_defined_memories();
+        self.tables += module.num_defined_tables();
+        self.elements += tables.map(|table| size(table.limits.min)).sum::<usize>();
+        self.items += module.initializers.len() + module.globals.len() + module.num_escaped_funcs;
+        self.items += segments.map(|elements| 1 + size(elements.len())).sum::<usize>();
+    }
+
+    fn check(&self) -> wasmtime::Result<()> {
+        for (count, limit, what) in [
+            (self.instances, MAX_INSTANCES, "core instances"),
+            (self.memories, MAX_MEMORIES, "memories"),
+            (self.tables, MAX_TABLES, "tables"),
+            (self.elements, MAX_TABLE_ELEMENTS, "table elements"),
+            (self.items, MAX_ITEMS, "imports, globals and function references"),
+        ] {
+            ensure!(
+                count <= limit,
+                "the component creates {count} {what}, and the limit is {limit}"
+            );
+        }
+        Ok(())
+    }
+}
