@@ -1,1 +1,19 @@
-//! A self-hosted, multi-tenant edge function server.
+//! The server and its command line. `docs/architecture.md` follows a request and a deploy through it.
+
+mod admin;
+mod backends;
+mod cli;
+mod compile;
+mod config;
+mod connection;
+mod folder;
+mod front;
+mod input;
+mod name;
+mod registry;
+mod serve;
+mod telemetry;
+mod web;
+mod workers;
+
+pub use cli::main;

@@ -1,0 +1,59 @@
+//! The isolation backends that this build offers, and which of them work on this host.
+
+use std::time::Duration;
+
+use berth_pool::Options;
+use berth_sandbox::{Backend, Registration};
+
+/// A new backend is one more line here.
+pub const REGISTERED: &[Registration] = &[berth_wasm::PACKED, berth_wasm::GUARD];
+
+/// A position in [`REGISTERED`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BackendId(usize);
+
+impl BackendId {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..REGISTERED.len()).map(Self)
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        Self::all().find(|id| id.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::all().map(Self::name).collect();
+            format!("there is no backend {name:?}; choose one of {}", names.join(", "))
+        })
+    }
+
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    pub fn name(self) -> &'static str {
+        REGISTERED[self.0].name
+    }
+}
+
+/// Each backend, opened, or the reason why it could not be.
+pub struct Backends(Vec<Result<Box<dyn Backend>, String>>);
+
+impl Backends {
+    pub fn open(options: &Options) -> Self {
+        Self(REGISTERED.iter().map(|registration| (registration.open)(options)).collect())
+    }
+
+    pub fn get(&self, id: BackendId) -> Result<&dyn Backend, String> {
+        let opened = self.0[id.0].as_deref();
+        opened.map_err(|reason| {
+            format!("the backend {} is not available on this host: {reason}", id.name())
+        })
+    }
+
+    /// Safe to call from a signal handler.
+    pub fn interrupt(&self) {
+        self.0.iter().flatten().for_each(|backend| backend.interrupt());
+    }
+
+    pub fn sweep(&self, idle: Duration) {
+        self.0.iter().flatten().for_each(|backend| backend.sweep(idle));
+    }
+}

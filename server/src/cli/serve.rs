@@ -1,0 +1,45 @@
+//! `berth serve`.
+
+use std::path::PathBuf;
+
+use crate::config::Config;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A component to deploy, which gets every request that no route claims
+    file: Option<PathBuf>,
+    /// Where functions are served [default: 127.0.0.1:8080]
+    #[arg(long, visible_alias = "addr", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Where the admin API is served [default: 127.0.0.1:8081]
+    #[arg(long, value_name = "HOST:PORT")]
+    admin: Option<String>,
+    /// Where deploys are stored [default: ~/.local/share/berth]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// How many CPUs run functions [default: all that it may use]
+    #[arg(long, value_name = "N")]
+    workers: Option<usize>,
+    /// The backend for deploys that name none [default: packed]
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, env = "BERTH_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    fn set<T>(setting: &mut T, flag: Option<T>) {
+        if let Some(value) = flag {
+            *setting = value;
+        }
+    }
+    let config = Config::load(args.config.as_deref(), |config| {
+        set(&mut config.listen, args.listen);
+        set(&mut config.admin, args.admin);
+        set(&mut config.data, args.data);
+        set(&mut config.workers, args.workers);
+        set(&mut config.backend, args.backend);
+    })?;
+    crate::serve::run(config, args.file.as_deref())
+}

@@ -1,0 +1,157 @@
+//! Prepares artifacts in a child process, and caches the results.
+//!
+//! These are the only two sources of [`Prepared`] code: our own compiler, and a file that we wrote
+//! from its output.
+#![allow(unsafe_code)]
+
+pub mod child;
+mod confine;
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+use std::{fs, io};
+
+use berth_sandbox::{Prepared, Refusal};
+use sha2::{Digest as _, Sha256};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+use crate::backends::BackendId;
+use crate::config;
+use crate::folder::Folder;
+use crate::registry::Digest;
+
+const MAX_OUTPUT_BYTES: u64 = 1 << 30;
+const MAX_MESSAGE_BYTES: u64 = 4 << 10;
+const CHECKSUM_BYTES: usize = 32;
+
+/// Names all that prepared code depends on.
+#[derive(Clone, Copy)]
+pub struct Key(Digest);
+
+impl Key {
+    pub fn new(artifact: Digest, backend: BackendId, format: &str) -> Self {
+        Self(Digest::of(format!("{artifact} {} {format}", backend.name()).as_bytes()))
+    }
+
+    /// Covers the key too, so that a file under the wrong name is as bad as a damaged one.
+    fn checksum(self, bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
+        Sha256::new().chain_update(self.0.hex()).chain_update(bytes).finalize().into()
+    }
+}
+
+pub struct Compiler {
+    limits: config::Compile,
+    jobs: Semaphore,
+    folder: Folder,
+}
+
+impl Compiler {
+    pub fn new(limits: &config::Compile, folder: &Folder) -> Self {
+        Self { limits: limits.clone(), jobs: Semaphore::new(limits.jobs), folder: folder.clone() }
+    }
+
+    /// Reads from the cache, unless the entry is missing or damaged. Blocks.
+    pub fn cached(&self, key: Key) -> Option<Prepared> {
+        let mut bytes = fs::read(self.folder.cache().join(key.0.hex())).ok()?;
+        let checksum = bytes.split_off(bytes.len().checked_sub(CHECKSUM_BYTES)?);
+        // SAFETY: only `keep` writes to the cache, which no other user can enter, and the checksum
+        // shows that these are the bytes that it wrote under this key.
+        (checksum == key.checksum(&bytes)).then(|| unsafe { Prepared::trust(bytes) })
+    }
+
+    /// Writes to the cache. A failure only costs another compile later. Blocks.
+    pub fn keep(&self, key: Key, prepared: &Prepared) {
+        let parts = [prepared.bytes(), &key.checksum(prepared.bytes())];
+        if let Err(error) = self.folder.write(&self.folder.cache().join(key.0.hex()), &parts) {
+            tracing::warn!(%error, "cannot cache compiled code");
+        }
+    }
+
+    /// Dropping the future kills the child.
+    pub async fn compile(&self, backend: BackendId, artifact: &[u8]) -> Result<Prepared, Refusal> {
+        let _job = self.jobs.acquire().await;
+        let wall_s = self.limits.wall_s;
+        let (status, output, message) =
+            tokio::time::timeout(Duration::from_secs(wall_s), self.run_child(backend, artifact))
+                .await
+                .map_err(|_| {
+                    Refusal::Artifact(format!(
+                        "compiling took more than {wall_s} s, the limit in compile.wall_s"
+                    ))
+                })?
+                .map_err(|error| Refusal::Host(format!("cannot run the compiler: {error}")))?;
+        if output.len() as u64 >= MAX_OUTPUT_BYTES {
+            return Err(Refusal::Artifact(format!(
+                "the compiled code is over the limit of {} MiB",
+                MAX_OUTPUT_BYTES >> 20
+            )));
+        }
+        if !status.success() {
+            return Err(self.explain(status, String::from_utf8_lossy(&message).trim()));
+        }
+        // SAFETY: the child is this same program, and it succeeds only after writing all that
+        // `prepare` returned, and nothing else.
+        Ok(unsafe { Prepared::trust(output) })
+    }
+
+    async fn run_child(
+        &self,
+        backend: BackendId,
+        artifact: &[u8],
+    ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+        // This path holds even after an upgrade has replaced the file. With no `pre_exec` hook, the
+        // child comes from `posix_spawn`, and the pool's page tables are not copied.
+        let mut child = Command::new("/proc/self/exe")
+            .args([
+                child::COMMAND,
+                backend.name(),
+                &self.limits.cpu_s.to_string(),
+                &self.limits.memory_mib.to_string(),
+            ])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        let (input, output, message) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let feed = async {
+            // A child that stops reading has failed, and its status will say how.
+            if let Some(mut input) = input {
+                let _ = input.write_all(artifact).await;
+            }
+        };
+        let ((), output, message) =
+            tokio::join!(feed, read(output, MAX_OUTPUT_BYTES), read(message, MAX_MESSAGE_BYTES));
+        Ok((child.wait().await?, output?, message?))
+    }
+
+    fn explain(&self, status: ExitStatus, message: &str) -> Refusal {
+        let config::Compile { cpu_s, memory_mib, .. } = self.limits;
+        match (status.code(), status.signal()) {
+            (Some(code), _) if code == i32::from(child::REFUSED) => {
+                Refusal::Artifact(message.to_owned())
+            }
+            (_, Some(libc::SIGXCPU)) => Refusal::Artifact(format!(
+                "compiling took more than {cpu_s} s of CPU time, the limit in compile.cpu_s"
+            )),
+            _ if message.contains("memory allocation") || message.contains("out of memory") => {
+                Refusal::Artifact(format!(
+                    "compiling took more than {memory_mib} MiB, the limit in compile.memory_mib"
+                ))
+            }
+            _ => Refusal::Host(format!("the compiler failed ({status}); try again. {message}")),
+        }
+    }
+}
+
+/// Reads up to `limit` bytes and closes the pipe, so that a child with more to say does not wait.
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(limit).read_to_end(&mut bytes).await?;
+    Ok(bytes)
+}

@@ -1,0 +1,167 @@
+//! The server's settings and their defaults. `configs/berth.toml` explains each.
+
+mod host;
+mod load;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use berth_pool::{Cleaning, Feature};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+pub use self::host::{default_data, state_folder};
+use crate::backends::BackendId;
+use crate::input::within;
+
+/// Declares a group of settings, each with its default.
+macro_rules! settings {
+    ($name:ident { $($key:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name { $(pub $key: $type,)* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+pub(crate) use settings;
+
+settings!(Config {
+    listen: String = "127.0.0.1:8080".into(),
+    admin: String = "127.0.0.1:8081".into(),
+    data: PathBuf = default_data(),
+    workers: usize = host::cpus(),
+    backend: String = "packed".into(),
+    shutdown_ms: u64 = 30_000,
+    routing: Routing = Routing::default(),
+    limits: Limits = Limits::default(),
+    pool: Pool = Pool::default(),
+    scheduler: Scheduler = Scheduler::default(),
+    compile: Compile = Compile::default(),
+    metrics: Metrics = Metrics::default(),
+    log: Log = Log::default(),
+});
+
+settings!(Routing {
+    domain: String = "localhost".into(),
+    by_path: bool = true,
+    trusted_proxies: Vec<IpNet> = Vec::new(),
+});
+
+settings!(Limits {
+    artifact_mib: usize = 128,
+    request_body_mib: u64 = 100,
+    url_kib: usize = 16,
+    headers_kib: usize = 64,
+    log_kib: usize = 64,
+    connections: usize = 10_000,
+    header_timeout_ms: u64 = 30_000,
+});
+
+settings!(Pool {
+    slots: usize = 4096,
+    memory_mib: usize = (host::memory_bytes() / 2) >> 20,
+    cleaning: Cleaning = Cleaning::Auto,
+    keep_slot_mib: usize = 16,
+    keep_total_mib: usize = 256,
+    idle_ms: u64 = 10_000,
+    without: Vec<Feature> = Vec::new(),
+});
+
+settings!(Scheduler {
+    slice_us: u64 = 500,
+    queue: usize = 1024,
+    queue_ms: u64 = 500,
+    sharing: usize = 64,
+});
+
+settings!(Compile { cpu_s: u64 = 300, memory_mib: u64 = 4096, wall_s: u64 = 900, jobs: usize = 1 });
+
+settings!(Metrics { enabled: bool = true, open: bool = false, max_functions: usize = 1000 });
+
+settings!(Log {
+    level: Level = Level::Info,
+    format: Format = Format::Text,
+    access: bool = false,
+    otlp_url: Option<String> = None,
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Text,
+    Json,
+}
+
+const DAY_S: u64 = 86_400;
+pub const DAY_MS: u64 = DAY_S * 1000;
+/// More memory than any host has, and small enough that it cannot overflow as bytes.
+pub const MAX_MIB: usize = 1 << 30;
+
+impl Config {
+    fn check(&self) -> Result<(), String> {
+        let Self { limits, pool, scheduler, compile, .. } = self;
+        BackendId::named(&self.backend)?;
+        within("workers", self.workers, 1..=1024)?;
+        within("shutdown_ms", self.shutdown_ms, 0..=DAY_MS)?;
+        within("limits.artifact_mib", limits.artifact_mib, 1..=2048)?;
+        within("limits.request_body_mib", limits.request_body_mib, 0..=MAX_MIB as u64)?;
+        within("limits.url_kib", limits.url_kib, 1..=63)?;
+        within("limits.headers_kib", limits.headers_kib, 1..=1024)?;
+        within("limits.log_kib", limits.log_kib, 0..=16_384)?;
+        within("limits.connections", limits.connections, 1..=10_000_000)?;
+        within("limits.header_timeout_ms", limits.header_timeout_ms, 1..=DAY_MS)?;
+        within("pool.slots", pool.slots, 1..=1_000_000)?;
+        within("pool.memory_mib", pool.memory_mib, 1..=MAX_MIB)?;
+        within("pool.keep_slot_mib", pool.keep_slot_mib, 0..=4096)?;
+        within("pool.keep_total_mib", pool.keep_total_mib, 0..=MAX_MIB)?;
+        within("pool.idle_ms", pool.idle_ms, 0..=DAY_MS)?;
+        within("scheduler.slice_us", scheduler.slice_us, 100..=1_000_000)?;
+        within("scheduler.queue", scheduler.queue, 0..=1_000_000)?;
+        within("scheduler.queue_ms", scheduler.queue_ms, 1..=DAY_MS)?;
+        within("scheduler.sharing", scheduler.sharing, 1..=1_000_000)?;
+        within("compile.cpu_s", compile.cpu_s, 1..=DAY_S)?;
+        within("compile.memory_mib", compile.memory_mib, 64..=MAX_MIB as u64)?;
+        within("compile.wall_s", compile.wall_s, 1..=DAY_S)?;
+        within("compile.jobs", compile.jobs, 1..=1024)?;
+        within("metrics.max_functions", self.metrics.max_functions, 0..=1_000_000)?;
+        let domain = &self.routing.domain;
+        if domain.split('.').any(|label| label.parse::<crate::name::Name>().is_err()) {
+            return Err(format!(
+                "routing.domain is {domain:?}, but must be a lower-case host name, such as example.com"
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Routing {
+    pub fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|range| range.contains(&peer))
+    }
+}
+
+impl Scheduler {
+    pub fn policy(&self) -> berth_scheduler::Policy {
+        berth_scheduler::Policy {
+            slice: Duration::from_micros(self.slice_us),
+            patience: Duration::from_millis(self.queue_ms),
+            sharing: self.sharing,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A request as its client sees it. It is counted and logged exactly once, when this is dropped.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use berth_sandbox::response::Reader;
+use berth_sandbox::{ErrorKind, Failure};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::request::Parts;
+use http::{HeaderValue, Method, Response, StatusCode, Uri};
+use hyper::body::{Body, Frame, SizeHint};
+use tracing::Span;
+
+use super::{Client, headers};
+use crate::registry::Function;
+use crate::telemetry::{RequestId, trace};
+use crate::workers::Flight;
+
+pub(super) struct Exchange {
+    pub id: RequestId,
+    pub id_header: HeaderValue,
+    pub span: Span,
+    /// When its waiting and its wall limit began to count.
+    pub arrived: Instant,
+    pub function: Option<Arc<Function>>,
+    pub running: Option<(Arc<Flight>, Reader)>,
+    client: Arc<Client>,
+    received: Instant,
+    /// The request line, kept only for the access log.
+    line: Option<Box<(Method, Uri)>>,
+    status: Option<StatusCode>,
+    refused: Option<ErrorKind>,
+    bytes: u64,
+}
+
+impl Exchange {
+    pub fn begin(client: Arc<Client>, head: &mut Parts) -> Box<Self> {
+        let (received, id) = (Instant::now(), RequestId::random());
+        Box::new(Self {
+            id,
+            id_header: id.header(),
+            span: trace::begin(id, head),
+            arrived: received,
+            function: None,
+            running: None,
+            line: client
+                .front
+                .config
+                .log
+                .access
+                .then(|| Box::new((head.method.clone(), head.uri.clone()))),
+            client,
+            received,
+            status: None,
+            refused: None,
+            bytes: 0,
+        })
+    }
+
+    /// Loading a function is the server's delay: it counts as latency, but against no deadline.
+    pub fn restart_deadlines(&mut self) {
+        self.arrived = Instant::now();
+    }
+
+    /// Waits for the guest's response.
+    pub async fn answer(mut self: Box<Self>) -> Response<Reply> {
+        let head = match &mut self.running {
+            Some((_, reader)) => poll_fn(|context| reader.poll_head(context)).await,
+            None => Err(ErrorKind::NoResponse),
+        };
+        match head {
+            Ok(mut head) => {
+                headers::censor(&mut head.headers);
+                self.send(Response::from_parts(head, None))
+            }
+            // The detail may hold the guest's backtrace, so it goes only to the log.
+            Err(kind) => self.refuse(
+                kind,
+                kind.status(),
+                "the function's log has the cause, under this request's id",
+            ),
+        }
+    }
+
+    /// Answers for a request that no guest has seen.
+    pub fn fail(self: Box<Self>, failure: &Failure) -> Response<Reply> {
+        self.refuse(failure.kind, failure.kind.status(), &failure.detail)
+    }
+
+    pub fn refuse(
+        mut self: Box<Self>,
+        kind: ErrorKind,
+        status: StatusCode,
+        reason: &str,
+    ) -> Response<Reply> {
+        self.refused = Some(kind);
+        let mut response = Response::new(Some(format!("{}: {reason}\n", kind.name()).into()));
+        *response.status_mut() = status;
+        let fields = response.headers_mut();
+        fields.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        fields.insert(&headers::ERROR, HeaderValue::from_static(kind.name()));
+        if matches!(kind, ErrorKind::TenantQuota | ErrorKind::Overloaded) {
+            fields.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        self.send(response)
+    }
+
+    fn send(mut self: Box<Self>, mut response: Response<Option<Bytes>>) -> Response<Reply> {
+        self.status = Some(response.status());
+        response.headers_mut().insert(&headers::REQUEST_ID, self.id_header.clone());
+        response.map(|text| Reply { text, exchange: self })
+    }
+
+    fn outcome(&self) -> Result<(), ErrorKind> {
+        match (self.refused, &self.running) {
+            (Some(kind), _) => Err(kind),
+            (None, None) => Err(ErrorKind::Cancelled),
+            (None, Some((flight, reader))) => reader.outcome().unwrap_or_else(|| {
+                flight.kill(ErrorKind::Cancelled.because("the client hung up"));
+                Err(ErrorKind::Cancelled)
+            }),
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        let (outcome, now) = (self.outcome(), Instant::now());
+        let (client, function, latency) =
+            (&self.client, self.function.as_deref(), now - self.received);
+        client.front.recorder.on(client.worker.index).request(function, outcome, latency, now);
+        trace::end(&self.span, function, self.status, outcome);
+        if let Some((method, uri)) = self.line.as_deref() {
+            tracing::info!(
+                target: "berth::access",
+                request_id = %self.id,
+                client = %client.address,
+                method = method.as_str(),
+                // Without the query, which often holds secrets.
+                path = uri.path(),
+                tenant = function.map(|function| function.tenant.as_str()),
+                function = function.map(|function| function.name.as_str()),
+                status = self.status.map(|status| status.as_u16()),
+                outcome = outcome.map_or_else(ErrorKind::name, |()| "ok"),
+                bytes = self.bytes,
+                duration_ms = latency.as_secs_f64() * 1000.0,
+                "access"
+            );
+        }
+    }
+}
+
+/// A response's body: the platform's own text, or else the guest's stream.
+pub(super) struct Reply {
+    text: Option<Bytes>,
+    exchange: Box<Exchange>,
+}
+
+impl Body for Reply {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let Self { text, exchange } = self.get_mut();
+        let mut frame = match (text, &mut exchange.running) {
+            (None, Some((_, reader))) => ready!(Pin::new(reader).poll_frame(context)),
+            (text, _) => text
+                .as_mut()
+                .map(std::mem::take)
+                .filter(|text| !text.is_empty())
+                .map(|text| Ok(Frame::data(text))),
+        };
+        if let Some(Ok(frame)) = &mut frame {
+            exchange.bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
+            frame.trailers_mut().map(headers::censor);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.size_hint().exact() == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match (&self.text, &self.exchange.running) {
+            (None, Some((_, reader))) => reader.size_hint(),
+            (text, _) => SizeHint::with_exact(text.as_ref().map_or(0, Bytes::len) as u64),
+        }
+    }
+}

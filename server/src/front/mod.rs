@@ -1,0 +1,174 @@
+//! The public port: connections in, functions' responses out.
+
+mod body;
+mod exchange;
+mod headers;
+mod request;
+mod route;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{io, net};
+
+use berth_scheduler::Admission;
+use http::HeaderValue;
+use hyper::service::service_fn;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+use crate::config::Config;
+use crate::connection;
+use crate::name::Name;
+use crate::registry::Registry;
+use crate::telemetry::Recorder;
+use crate::workers::Worker;
+
+/// All that serving a request needs.
+pub struct Front {
+    pub config: Arc<Config>,
+    pub registry: Arc<Registry>,
+    pub admission: Arc<Admission>,
+    pub recorder: Arc<Recorder>,
+    /// The function of the default tenant that gets what no route claims.
+    pub fallback: Option<Name>,
+    pub address: SocketAddr,
+}
+
+/// One client's connection.
+struct Client {
+    front: Arc<Front>,
+    worker: Arc<Worker>,
+    address: IpAddr,
+    address_header: HeaderValue,
+    trusted: bool,
+    /// Whether it has spoken HTTP/1.0, in which only the end of the connection ends a body.
+    old: AtomicBool,
+}
+
+/// One worker's connections.
+struct Desk {
+    worker: Arc<Worker>,
+    connections: AtomicUsize,
+    /// One for each worker, since a connection takes its lock on every poll.
+    closing: watch::Sender<bool>,
+}
+
+/// The open port.
+pub struct Listening(Arc<[Desk]>);
+
+impl Listening {
+    /// Starts accepting on every worker.
+    pub fn start(
+        front: Front,
+        listener: &net::TcpListener,
+        workers: &[Arc<Worker>],
+    ) -> io::Result<Self> {
+        let desk = |worker: &Arc<Worker>| Desk {
+            worker: worker.clone(),
+            connections: 0.into(),
+            closing: watch::Sender::new(false),
+        };
+        let desks: Arc<[Desk]> = workers.iter().map(desk).collect();
+        let places = Arc::new(Semaphore::new(front.config.limits.connections));
+        let front = Arc::new(front);
+        for worker in workers {
+            let _runtime = worker.runtime.enter();
+            let listener = TcpListener::from_std(listener.try_clone()?)?;
+            tokio::spawn(accept(
+                front.clone(),
+                desks.clone(),
+                worker.index,
+                listener,
+                places.clone(),
+            ));
+        }
+        Ok(Self(desks))
+    }
+
+    /// Stops accepting, and closes each connection after its current request.
+    pub fn close(&self) {
+        self.0.iter().for_each(|desk| _ = desk.closing.send_replace(true));
+    }
+
+    pub fn connections(&self) -> usize {
+        self.0.iter().map(|desk| desk.connections.load(Relaxed)).sum()
+    }
+}
+
+async fn closing(desk: &Desk) {
+    let _ = desk.closing.subscribe().wait_for(|closing| *closing).await;
+}
+
+async fn accept(
+    front: Arc<Front>,
+    desks: Arc<[Desk]>,
+    own: usize,
+    listener: TcpListener,
+    places: Arc<Semaphore>,
+) {
+    loop {
+        let (stream, peer, place) = tokio::select! {
+            biased;
+            () = closing(&desks[own]) => return,
+            accepted = connection::accept(&listener, &places) => accepted,
+        };
+        // The worker with the fewest connections takes it, and this one if it is among those.
+        let load = |index: &usize| (desks[*index].connections.load(Relaxed), *index != own);
+        let chosen = (0..desks.len()).min_by_key(load).unwrap_or(own);
+        let Ok(stream) = move_to(&desks[chosen].worker, stream, chosen == own) else { continue };
+        desks[chosen].connections.fetch_add(1, Relaxed);
+        let seat = Seat { desks: desks.clone(), index: chosen, _place: place };
+        desks[chosen].worker.runtime.spawn(serve(
+            front.clone(),
+            seat,
+            stream,
+            peer.ip().to_canonical(),
+        ));
+    }
+}
+
+fn move_to(worker: &Worker, stream: TcpStream, already_there: bool) -> io::Result<TcpStream> {
+    if already_there {
+        return Ok(stream);
+    }
+    let _runtime = worker.runtime.enter();
+    TcpStream::from_std(stream.into_std()?)
+}
+
+/// Counts a connection for as long as it lives.
+struct Seat {
+    desks: Arc<[Desk]>,
+    index: usize,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.desks[self.index].connections.fetch_sub(1, Relaxed);
+    }
+}
+
+async fn serve(front: Arc<Front>, seat: Seat, mut stream: TcpStream, address: IpAddr) {
+    let desk = &seat.desks[seat.index];
+    let Ok(address_header) = HeaderValue::try_from(address.to_string()) else { return };
+    let trusted = front.config.routing.trusts(address);
+    let client = Arc::new(Client {
+        front,
+        worker: desk.worker.clone(),
+        address,
+        address_header,
+        trusted,
+        old: false.into(),
+    });
+    let service = service_fn(|request| request::handle(client.clone(), request));
+    let served =
+        connection::serve(&mut stream, service, &client.front.config.limits, closing(desk)).await;
+    if served.is_err() && client.old.load(Relaxed) {
+        // An orderly close would make a cut-off body look whole.
+        let _ = rustix::net::sockopt::set_socket_linger(&stream, Some(std::time::Duration::ZERO));
+    } else {
+        connection::close(stream).await;
+    }
+}

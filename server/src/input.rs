@@ -1,0 +1,78 @@
+//! Reads JSON and TOML as people save them, and says what is wrong in their own terms.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Decodes UTF-8, or the UTF-16 that Windows tools write, without any byte-order mark.
+pub fn text(bytes: &[u8]) -> Result<String, String> {
+    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = units.as_chunks();
+        char::decode_utf16(pairs.iter().copied().map(unit))
+            .collect::<Result<String, _>>()
+            .ok()
+            .filter(|_| odd.is_empty())
+    };
+    let text = match bytes {
+        [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes),
+        [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, bytes @ ..] | bytes => String::from_utf8(bytes.to_vec()).ok(),
+    };
+    text.ok_or_else(|| "the text is not UTF-8; save it as UTF-8".to_owned())
+}
+
+/// Parses a JSON object.
+pub fn json(bytes: &[u8]) -> Result<Value, String> {
+    match serde_json::from_str(&text(bytes)?) {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(_) => Err("the JSON must be an object, such as {}".to_owned()),
+        Err(error) => Err(format!("the JSON is not valid: {error}")),
+    }
+}
+
+/// Gives `value` its type. An error names the key.
+pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| format!("{}: {}", error.path(), advise(&error.inner().to_string())))
+}
+
+/// Parses TOML. An error names the line.
+pub fn toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let text = text(bytes)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let number = before.matches('\n').count();
+        let line = text.lines().nth(number).unwrap_or_default().trim();
+        format!("line {}, {line:?}: {}", number + 1, advise(error.message()))
+    })
+}
+
+/// Turns serde's list of the expected names into the one that was probably meant.
+fn advise(message: &str) -> String {
+    let mut names = message.split('`').skip(1).step_by(2);
+    let Some(unknown) = names.next().filter(|_| message.starts_with("unknown field")) else {
+        return message.to_owned();
+    };
+    let likeness = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), name);
+    match names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) => format!(
+            "unknown key `{}`; the nearest valid key is `{nearest}`",
+            unknown.escape_debug()
+        ),
+        None => message.to_owned(),
+    }
+}
+
+/// Checks that the setting `key` is within `range`.
+pub fn within<T: PartialOrd + Display>(
+    key: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), String> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(format!("{key} is {value}, but must be from {} to {}", range.start(), range.end()))
+}

@@ -1,0 +1,213 @@
+//! The Prometheus page: the workers' counters summed, and the pools' and admission's gauges.
+
+use berth_pool::{BATCH_BUCKETS, Stats};
+use berth_sandbox::ErrorKind;
+use berth_scheduler::Usage;
+use prometheus::TextEncoder;
+use prometheus::proto::{
+    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
+};
+
+use super::recorder::{BOUNDS_US, BackendCounts, Durations, Phases, Recorder};
+use crate::backends::{BackendId, Backends};
+
+type Labels<'a> = &'a [(&'a str, &'a str)];
+
+/// A metric's name and help.
+struct Family(&'static str, &'static str);
+
+const REQUESTS: Family = Family("berth_requests_total", "Requests, by how their response ended.");
+const LATENCY: Family = Family(
+    "berth_request_duration_seconds",
+    "From a request's head to its response's end, queueing included.",
+);
+const PHASES: Family =
+    Family("berth_phase_duration_seconds", "Time that sandboxes spent in each phase.");
+const PREEMPTIONS: Family = Family("berth_preemptions_total", "Slices that the timer ended.");
+const SLOTS: Family = Family("berth_slots", "Slots in each state.");
+const RESETS: Family = Family("berth_slot_resets_total", "Slots cleaned, by method.");
+const BATCHES: Family = Family("berth_teardown_batch_slots", "Slots in each teardown batch.");
+const FUNCTION_REQUESTS: Family =
+    Family("berth_function_requests_total", "Requests routed to each function.");
+const FUNCTION_CPU: Family = Family(
+    "berth_function_cpu_seconds_total",
+    "CPU time of each function, host calls and cleaning included.",
+);
+const QUEUED: Family =
+    Family("berth_queued_requests", "Requests that wait for a slot or for memory.");
+const MEMORY: Family = Family("berth_memory_bytes", "Memory charged to live sandboxes.");
+const DROPPED: Family = Family(
+    "berth_log_records_dropped_total",
+    "Log records dropped because the log was not read fast enough.",
+);
+
+pub fn render(
+    recorder: &Recorder,
+    backends: &Backends,
+    usage: Usage,
+    dropped_records: usize,
+) -> prometheus::Result<String> {
+    let mut page = Page::default();
+    for (index, name) in BackendId::all().map(BackendId::name).chain(["none"]).enumerate() {
+        let workers: Vec<_> =
+            recorder.shards.iter().map(|shard| shard.0.lock().backends[index].0).collect();
+        page.requests(name, &workers);
+        if let Some(Ok(backend)) = BackendId::all().nth(index).map(|id| backends.get(id)) {
+            page.sandboxes(name, &workers, &backend.stats());
+        }
+    }
+    let series = recorder.series.lock().clone();
+    for (index, [tenant, function]) in series.iter().enumerate() {
+        let workers: Vec<_> = recorder
+            .shards
+            .iter()
+            .filter_map(|shard| Some(shard.0.lock().functions.get(index)?.0))
+            .collect();
+        let labels = [("tenant", tenant.as_str()), ("function", function)];
+        page.counter(
+            &FUNCTION_REQUESTS,
+            &labels,
+            workers.iter().map(|counts| counts.requests as f64).sum(),
+        );
+        page.counter(
+            &FUNCTION_CPU,
+            &labels,
+            workers.iter().map(|counts| counts.cpu.as_secs_f64()).sum(),
+        );
+    }
+    page.gauge(&QUEUED, &[], usage.queue);
+    page.gauge(&MEMORY, &[], usage.memory_bytes);
+    page.counter(&DROPPED, &[], dropped_records as f64);
+    TextEncoder::new().encode_to_string(&page.0)
+}
+
+#[derive(Default)]
+struct Page(Vec<MetricFamily>);
+
+impl Page {
+    fn requests(&mut self, backend: &str, workers: &[BackendCounts]) {
+        let mut outcome = |name, count: u64| {
+            self.counter(&REQUESTS, &[("backend", backend), ("outcome", name)], count as f64)
+        };
+        outcome("ok", workers.iter().map(|counts| counts.ok).sum());
+        for kind in ErrorKind::ALL {
+            outcome(kind.name(), workers.iter().map(|counts| counts.failed[kind as usize]).sum());
+        }
+        self.durations(
+            &LATENCY,
+            &[("backend", backend)],
+            workers.iter().map(|counts| counts.latency),
+        );
+    }
+
+    fn sandboxes(&mut self, name: &str, workers: &[BackendCounts], pool: &Stats) {
+        let backend = ("backend", name);
+        for (index, phase) in Phases::NAMES.into_iter().enumerate() {
+            self.durations(
+                &PHASES,
+                &[backend, ("phase", phase)],
+                workers.iter().map(|counts| counts.phases[index]),
+            );
+        }
+        self.counter(
+            &PREEMPTIONS,
+            &[backend],
+            workers.iter().map(|counts| counts.preemptions as f64).sum(),
+        );
+        for (state, count) in [
+            ("busy", pool.busy),
+            ("warm", pool.warm),
+            ("dirty", pool.dirty),
+            ("free", pool.free),
+            ("retired", pool.retired),
+        ] {
+            self.gauge(&SLOTS, &[backend, ("state", state)], count);
+        }
+        for (method, count) in [("copy", pool.copied), ("teardown", pool.torn_down)] {
+            self.counter(&RESETS, &[backend, ("method", method)], count as f64);
+        }
+        let bounds = BATCH_BUCKETS.map(f64::from);
+        self.histogram(
+            &BATCHES,
+            &[backend],
+            &bounds[..bounds.len() - 1],
+            &pool.batches,
+            pool.torn_down as f64,
+        );
+    }
+
+    fn durations(
+        &mut self,
+        family: &Family,
+        labels: Labels<'_>,
+        workers: impl Iterator<Item = Durations>,
+    ) {
+        let mut total = Durations::default();
+        for worker in workers {
+            total.sum += worker.sum;
+            total.counts.iter_mut().zip(worker.counts).for_each(|(total, count)| *total += count);
+        }
+        let bounds = BOUNDS_US.map(|bound| f64::from(bound) / 1e6);
+        self.histogram(family, labels, &bounds, &total.counts, total.sum.as_secs_f64());
+    }
+
+    /// `counts` has one more entry than `bounds`, and is not cumulative.
+    fn histogram(
+        &mut self,
+        family: &Family,
+        labels: Labels<'_>,
+        bounds: &[f64],
+        counts: &[u64],
+        sum: f64,
+    ) {
+        let bucket = |(index, &bound): (usize, &f64)| {
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(bound);
+            bucket.set_cumulative_count(counts[..=index].iter().sum());
+            bucket
+        };
+        let mut histogram = Histogram::default();
+        histogram.set_bucket(bounds.iter().enumerate().map(bucket).collect());
+        histogram.set_sample_count(counts.iter().sum());
+        histogram.set_sample_sum(sum);
+        self.add(family, MetricType::HISTOGRAM, labels, |metric| metric.set_histogram(histogram));
+    }
+
+    fn counter(&mut self, family: &Family, labels: Labels<'_>, value: f64) {
+        let mut counter = Counter::default();
+        counter.set_value(value);
+        self.add(family, MetricType::COUNTER, labels, |metric| metric.set_counter(counter));
+    }
+
+    fn gauge(&mut self, family: &Family, labels: Labels<'_>, value: usize) {
+        let mut gauge = Gauge::default();
+        gauge.set_value(value as f64);
+        self.add(family, MetricType::GAUGE, labels, |metric| metric.set_gauge(gauge));
+    }
+
+    fn add(
+        &mut self,
+        Family(name, help): &Family,
+        kind: MetricType,
+        labels: Labels<'_>,
+        fill: impl FnOnce(&mut Metric),
+    ) {
+        let pair = |&(name, value): &(&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.to_owned());
+            pair.set_value(value.to_owned());
+            pair
+        };
+        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+        fill(&mut metric);
+        let index = self.0.iter().position(|family| family.name() == *name).unwrap_or_else(|| {
+            let mut family = MetricFamily::default();
+            family.set_name((*name).to_owned());
+            family.set_help((*help).to_owned());
+            family.set_field_type(kind);
+            self.0.push(family);
+            self.0.len() - 1
+        });
+        self.0[index].mut_metric().push(metric);
+    }
+}

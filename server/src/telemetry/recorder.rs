@@ -1,0 +1,186 @@
+//! Counts requests. Each worker has counters of its own, whose lock only a reader ever contends for.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use berth_sandbox::ErrorKind;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::window::Window;
+use crate::backends::{BackendId, REGISTERED};
+use crate::config;
+use crate::name::Name;
+use crate::registry::Function;
+
+/// The upper bounds of the duration histograms, in microseconds.
+pub(super) const BOUNDS_US: [u32; 21] = [
+    10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
+    1_000_000, 2_500_000, 5_000_000, 10_000_000, 30_000_000, 60_000_000,
+];
+
+/// The labels of all the functions beyond the cap together. No name can have an underscore.
+const OTHER: &str = "_other";
+
+/// Where a request's time went. `start` and `run` include any waiting between slices.
+#[derive(Default)]
+pub struct Phases {
+    pub queue: Duration,
+    pub start: Duration,
+    pub run: Duration,
+    pub reset: Duration,
+}
+
+impl Phases {
+    pub(super) const NAMES: [&str; 4] = ["queue", "start", "run", "reset"];
+}
+
+/// One function's place among the counters, which it gets at its first request.
+pub struct Series {
+    labels: [Name; 2],
+    index: OnceLock<usize>,
+}
+
+impl Series {
+    pub fn new(tenant: &Name, function: &Name) -> Self {
+        Self { labels: [tenant.clone(), function.clone()], index: OnceLock::new() }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Durations {
+    /// Not cumulative. The last is for what is beyond every bound.
+    pub counts: [u64; BOUNDS_US.len() + 1],
+    pub sum: Duration,
+}
+
+impl Durations {
+    fn record(&mut self, duration: Duration) {
+        let nanos = duration.as_nanos();
+        self.counts
+            [BOUNDS_US.iter().take_while(|&&bound| u128::from(bound) * 1000 < nanos).count()] += 1;
+        self.sum += duration;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct BackendCounts {
+    pub ok: u64,
+    pub failed: [u64; ErrorKind::ALL.len()],
+    pub latency: Durations,
+    pub phases: [Durations; Phases::NAMES.len()],
+    pub preemptions: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct FunctionCounts {
+    pub requests: u64,
+    pub cpu: Duration,
+}
+
+/// One worker's counters.
+#[derive(Default)]
+pub(super) struct Shard {
+    /// By [`BackendId`], and then one for the requests that reached no function.
+    pub backends: [(BackendCounts, Window); REGISTERED.len() + 1],
+    /// By series. It may be shorter than the list of them.
+    pub functions: Vec<(FunctionCounts, Window)>,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Padded(pub Mutex<Shard>);
+
+pub struct Recorder {
+    config: config::Metrics,
+    pub(super) origin: Instant,
+    pub(super) shards: Vec<Padded>,
+    /// The tenant and function of each series.
+    pub(super) series: Mutex<Vec<[String; 2]>>,
+}
+
+impl Recorder {
+    pub fn new(config: &config::Metrics, workers: usize) -> Self {
+        let shards = (0..workers).map(|_| Padded::default()).collect();
+        Self { config: config.clone(), origin: Instant::now(), shards, series: Mutex::default() }
+    }
+
+    pub fn on(&self, worker: usize) -> WorkerRecorder<'_> {
+        WorkerRecorder { recorder: self, worker }
+    }
+
+    fn index(&self, series: &Series) -> usize {
+        *series.index.get_or_init(|| {
+            let (mut all, cap) = (self.series.lock(), self.config.max_functions);
+            match all.len() {
+                len if len < cap => all.push(series.labels.each_ref().map(Name::to_string)),
+                len if len == cap => all.push([OTHER; 2].map(str::to_owned)),
+                _ => {}
+            }
+            all.len() - 1
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct WorkerRecorder<'a> {
+    recorder: &'a Recorder,
+    worker: usize,
+}
+
+impl WorkerRecorder<'_> {
+    /// A response has ended. `function` is `None` if the request reached none.
+    pub fn request(
+        self,
+        function: Option<&Function>,
+        outcome: Result<(), ErrorKind>,
+        latency: Duration,
+        now: Instant,
+    ) {
+        let Some(mut shard) = self.shard() else { return };
+        let now = now - self.recorder.origin;
+        let (counts, window) = &mut shard.backends
+            [function.map_or(REGISTERED.len(), |function| function.backend.index())];
+        *outcome.map_or_else(|kind| &mut counts.failed[kind as usize], |()| &mut counts.ok) += 1;
+        counts.latency.record(latency);
+        window.record(now, latency, outcome.is_err());
+        if let Some(function) = function {
+            let (counts, window) = self.function(&mut shard, function);
+            counts.requests += 1;
+            window.record(now, latency, outcome.is_err());
+        }
+    }
+
+    /// A guest has had a slice.
+    pub fn slice(self, function: &Function, cpu: Duration, preempted: bool) {
+        let Some(mut shard) = self.shard() else { return };
+        shard.backends[function.backend.index()].0.preemptions += u64::from(preempted);
+        self.function(&mut shard, function).0.cpu += cpu;
+    }
+
+    /// A sandbox has been cleaned.
+    pub fn phases(self, backend: BackendId, phases: &Phases) {
+        let Some(mut shard) = self.shard() else { return };
+        let histograms = &mut shard.backends[backend.index()].0.phases;
+        for (histogram, duration) in
+            histograms.iter_mut().zip([phases.queue, phases.start, phases.run, phases.reset])
+        {
+            histogram.record(duration);
+        }
+    }
+
+    fn shard(&self) -> Option<MutexGuard<'_, Shard>> {
+        self.recorder.config.enabled.then(|| self.recorder.shards[self.worker].0.lock())
+    }
+
+    fn function<'s>(
+        self,
+        shard: &'s mut Shard,
+        function: &Function,
+    ) -> &'s mut (FunctionCounts, Window) {
+        let index = self.recorder.index(&function.series);
+        if shard.functions.len() <= index {
+            shard.functions.resize_with(index + 1, Default::default);
+        }
+        &mut shard.functions[index]
+    }
+}

@@ -1,0 +1,218 @@
+//! One request on a worker: start its sandbox, run it within its limits, clean up.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use berth_sandbox::response::Writer;
+use berth_sandbox::{ErrorKind, Failure, Invocation, Program, RequestBody, Sandbox, slice};
+use tokio::time::Sleep;
+use tracing::Span;
+
+use super::Flight;
+use crate::telemetry::{Phases, WorkerRecorder};
+
+/// Why a job gave the worker back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    Preempted,
+    Waiting,
+    /// The guest is over, and cleaning has not begun.
+    Ended,
+    Cleaning,
+    Done,
+}
+
+pub struct Job {
+    pub(super) flight: Arc<Flight>,
+    pub(super) arrived: Instant,
+    /// Present until the first slice. A queued request holds no slot yet.
+    unstarted: Option<(Arc<dyn Program>, http::Request<RequestBody>)>,
+    sandbox: Option<Box<dyn Sandbox>>,
+    response: Writer,
+    /// Set only for a guest that outlasts its first slice.
+    alarm: Option<Pin<Box<Sleep>>>,
+    succeeded: Option<bool>,
+    started: Option<Instant>,
+    phases: Phases,
+    span: Span,
+}
+
+impl Job {
+    pub fn new(
+        flight: Arc<Flight>,
+        program: Arc<dyn Program>,
+        request: http::Request<RequestBody>,
+        response: Writer,
+        arrived: Instant,
+        span: Span,
+    ) -> Box<Self> {
+        Box::new(Self {
+            flight,
+            arrived,
+            unstarted: Some((program, request)),
+            sandbox: None,
+            response,
+            alarm: None,
+            succeeded: None,
+            started: None,
+            phases: Phases::default(),
+            span,
+        })
+    }
+
+    /// Runs one slice, having used `cpu` so far. With `clean`, a guest that ends is cleaned in the
+    /// same slice. A panic in a backend fails this request alone.
+    pub(super) fn run(
+        &mut self,
+        worker: usize,
+        late: bool,
+        cpu: Duration,
+        clean: bool,
+    ) -> Progress {
+        let span = self.span.clone();
+        let _entered = span.enter();
+        if self.succeeded.is_none() {
+            let polled = catch_unwind(AssertUnwindSafe(|| self.poll(worker, late, cpu)));
+            match polled.unwrap_or_else(|_| {
+                Err(ErrorKind::Trap.because("the host panicked; see the lines above"))
+            }) {
+                Ok(Some(progress)) => return progress,
+                Ok(None) => self.end(Ok(())),
+                Err(failure) => self.end(Err(failure)),
+            }
+            if !clean && self.sandbox.is_some() {
+                return Progress::Ended;
+            }
+        }
+        catch_unwind(AssertUnwindSafe(|| self.clean())).unwrap_or(Progress::Done)
+    }
+
+    /// `None` when the guest has returned.
+    fn poll(
+        &mut self,
+        worker: usize,
+        late: bool,
+        cpu: Duration,
+    ) -> Result<Option<Progress>, Failure> {
+        let flight = self.flight.clone();
+        let limits = &flight.function.limits;
+        let alive = || flight.verdict().cloned().map_or(Ok(()), Err);
+        alive()?;
+        if cpu >= Duration::from_millis(limits.cpu_ms) {
+            return Err(ErrorKind::CpuLimit
+                .because(format!("the guest used its {} ms of CPU time", limits.cpu_ms)));
+        }
+        if let Some((program, request)) = self.unstarted.take() {
+            if late {
+                return Err(ErrorKind::Overloaded
+                    .because("the request waited scheduler.queue_ms for a core"));
+            }
+            self.started = Some(Instant::now());
+            let invocation = Invocation {
+                request,
+                memory_limit: limits.memory_bytes(),
+                services: flight.clone(),
+            };
+            self.sandbox = Some(program.start(worker, invocation)?);
+        }
+        let Some(sandbox) = &mut self.sandbox else { return Ok(None) };
+
+        let waker = Waker::from(flight.clone());
+        flight.take_wake();
+        let progress = loop {
+            let polled = sandbox.poll(&mut self.response, &mut Context::from_waker(&waker));
+            alive()?;
+            if let Poll::Ready(outcome) = polled {
+                return outcome.map(|()| None);
+            }
+            if !flight.take_wake() {
+                self.response.flush();
+                break Progress::Waiting;
+            }
+            if slice::expired() {
+                break Progress::Preempted;
+            }
+        };
+        self.set_alarm();
+        alive().map(|()| Some(progress))
+    }
+
+    fn set_alarm(&mut self) {
+        if self.alarm.is_none() {
+            let deadline =
+                self.arrived + Duration::from_millis(self.flight.function.limits.wall_ms);
+            let alarm = self.alarm.insert(Box::pin(tokio::time::sleep_until(deadline.into())));
+            let waker = Waker::from(Arc::new(Alarm(self.flight.clone())));
+            if alarm.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
+                waker.wake();
+            }
+        }
+    }
+
+    fn end(&mut self, outcome: Result<(), Failure>) {
+        let (flight, now) = (&self.flight, Instant::now());
+        if let Some(permit) = flight.permit.lock().as_mut() {
+            permit.land();
+        }
+        let outcome = self.response.close(outcome);
+        flight.log.lock().close(flight.id, &flight.function, outcome.as_ref().err());
+        self.succeeded = Some(outcome.is_ok());
+        self.alarm = None;
+
+        let started = self.started.unwrap_or(now);
+        let entered = self.sandbox.as_ref().and_then(|sandbox| sandbox.entered()).unwrap_or(now);
+        self.phases = Phases {
+            queue: started - self.arrived,
+            start: entered - started,
+            run: now - entered,
+            reset: Duration::ZERO,
+        };
+    }
+
+    fn clean(&mut self) -> Progress {
+        let Some(sandbox) = &mut self.sandbox else { return Progress::Done };
+        let began = Instant::now();
+        let progress = loop {
+            if sandbox.reset() {
+                break Progress::Done;
+            }
+            if slice::expired() {
+                break Progress::Cleaning;
+            }
+        };
+        self.phases.reset += began.elapsed();
+        progress
+    }
+
+    pub(super) fn cpu_elsewhere(&mut self) -> Duration {
+        self.sandbox.as_mut().map_or(Duration::ZERO, |sandbox| sandbox.cpu_elsewhere())
+    }
+
+    /// Gives the request's place to the next, once its slots really are free.
+    pub(super) fn finish(mut self: Box<Self>, recorder: WorkerRecorder<'_>, cpu: Duration) {
+        let function = &self.flight.function;
+        if let Some(sandbox) = self.sandbox.take() {
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(sandbox)));
+            recorder.phases(function.backend, &self.phases);
+        }
+        if self.succeeded == Some(true) {
+            function.forecast.learn(cpu);
+        }
+        self.span.record("berth.cpu_us", i64::try_from(cpu.as_micros()).unwrap_or(i64::MAX));
+        let permit = self.flight.permit.lock().take();
+        drop(permit);
+    }
+}
+
+/// Kills a guest at its wall limit, whether it is waiting, queued or running.
+struct Alarm(Arc<Flight>);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        let limit = self.0.function.limits.wall_ms;
+        self.0.kill(ErrorKind::WallLimit.because(format!("the request took more than {limit} ms")));
+    }
+}

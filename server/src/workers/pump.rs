@@ -1,0 +1,89 @@
+//! A worker's loop: run guests until the timer ticks or a client is kept waiting, then do I/O.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use berth_sandbox::slice;
+use berth_scheduler::Reason;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::oneshot;
+
+use super::job::Progress;
+use super::tick::Tick;
+use super::{Task, Worker};
+
+pub(super) async fn run(worker: Arc<Worker>, tick: Tick, stop: oneshot::Receiver<()>) {
+    // Tokio's budget would make a guest's streams and timers pretend not to be ready.
+    let pump = tokio::task::unconstrained(pump(&worker, &tick));
+    tokio::select! {
+        biased;
+        _ = stop => {}
+        () = pump => {}
+    }
+}
+
+async fn pump(worker: &Arc<Worker>, tick: &Tick) {
+    let crew = &worker.crew;
+    let bell = &crew.bells[worker.index];
+    loop {
+        let ticked = slice::expired();
+        slice::begin();
+        if let Some(task) = crew.scheduler.next(worker.index, worker.time(Instant::now()), ticked) {
+            if ticked {
+                // A backlog that has lasted until a tick is worth waking other cores for.
+                let backlog = crew.scheduler.waiting(worker.index);
+                crew.bells.iter().filter(|bell| bell.ring()).take(backlog).for_each(drop);
+            }
+            tick.during(|| take_turn(worker, task));
+            if (0..crew.bells.len()).any(|any| crew.scheduler.waiting(any) > 0) {
+                // Tokio runs the connections that are ready and polls for I/O before it comes back.
+                tokio::task::yield_now().await;
+                continue;
+            }
+        }
+        bell.idle.store(true, SeqCst);
+        if crew.scheduler.waiting(worker.index) == 0 {
+            bell.ring.notified().await;
+        }
+        bell.idle.store(false, SeqCst);
+    }
+}
+
+/// Runs `task`, and then further new requests of its tenant for as long as they come next.
+fn take_turn(worker: &Arc<Worker>, mut task: Task) {
+    let scheduler = &worker.crew.scheduler;
+    let mut mark = thread_cpu();
+    loop {
+        // When nothing like it is waiting, a response goes out before its slot is cleaned.
+        let more = scheduler.has_arrival(worker.index, task.tenant());
+        let (late, used) = (task.is_late(), task.cpu());
+        let progress = task.job.run(worker.index, late, used, more);
+        let before = std::mem::replace(&mut mark, thread_cpu());
+        let cpu = mark.saturating_sub(before) + task.job.cpu_elsewhere();
+        scheduler.charge(worker.index, &mut task, cpu);
+        let recorder = worker.crew.recorder.on(worker.index);
+        recorder.slice(&task.job.flight.function, cpu, progress == Progress::Preempted);
+        match progress {
+            Progress::Preempted | Progress::Cleaning => worker.push(task, Reason::Preempted),
+            Progress::Ended => worker.push(task, Reason::Ending),
+            Progress::Waiting => task.job.flight.clone().park(worker, task),
+            Progress::Done => {
+                let cpu = task.cpu();
+                task.job.finish(recorder, cpu);
+            }
+        }
+        if !more || slice::expired() {
+            return;
+        }
+        match scheduler.next(worker.index, worker.time(Instant::now()), false) {
+            Some(next) => task = next,
+            None => return,
+        }
+    }
+}
+
+/// The time that this thread has really run, so that no tenant pays for another process's turn.
+fn thread_cpu() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
