@@ -1,6 +1,6 @@
 //! What a slot holds when it is handed out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -66,6 +66,21 @@ impl Image {
             _ => Store::Copied(contents.into_values().flatten().collect()),
         };
         Ok(Arc::new(Self { owner: Owner::unique(), len, pages, store }))
+    }
+
+    /// The most memory that an image of `segments` can come to hold. The holes in a mapped image are
+    /// filled in as guests read them, and stay so.
+    pub fn footprint(segments: &[(usize, &[u8])]) -> usize {
+        let size = page_size();
+        let runs = segments.iter().filter(|(_, bytes)| !bytes.is_empty());
+        let runs = runs.map(|(offset, bytes)| offset / size..(offset + bytes.len()).div_ceil(size));
+        let mut pages = BTreeSet::new();
+        if runs.clone().flatten().all(|page| !pages.insert(page) || pages.len() <= MAX_COPIED_PAGES)
+        {
+            return pages.len() * size;
+        }
+        let (first, end) = (runs.clone().map(|run| run.start).min(), runs.map(|run| run.end).max());
+        (end.unwrap_or(0) - first.unwrap_or(0)) * size
     }
 
     /// The memory's initial length in bytes.

@@ -5,9 +5,13 @@ use std::num::NonZeroUsize;
 use berth_pool::{GUARD_BYTES, Layout, REACH_BYTES};
 use wasmtime::{Config, WasmBacktraceDetails, WasmFeatures};
 
-/// A guest's stack. Host calls run on what its own frames leave over.
-pub(crate) const STACK_BYTES: usize = 1 << 20;
 const GUEST_FRAMES_BYTES: usize = 512 << 10;
+const HOST_FRAMES_BYTES: usize = 512 << 10;
+
+/// A guest's stack. When a host call asks the guest to allocate for its result, Wasmtime gives that
+/// code a fresh allowance below the first. It cannot call the host again, so there are at most two.
+/// Reaching the fence in guest code would abort the process.
+pub(crate) const STACK_BYTES: usize = 2 * GUEST_FRAMES_BYTES + HOST_FRAMES_BYTES;
 
 /// The sizes of packed slots. A sandbox takes the smallest that holds its memory limit.
 const PACKED_CAPACITIES: [usize; 4] = [16 << 20, 128 << 20, 1 << 30, REACH_BYTES];

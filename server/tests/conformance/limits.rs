@@ -18,6 +18,7 @@ matrix! {
     memory_grows_to_the_limit_and_no_further,
     hoarding_memory_is_a_memory_limit,
     endless_recursion_is_a_trap,
+    recursion_inside_a_host_call_is_a_trap,
     hoarding_handles_is_a_trap,
     hoarding_host_memory_is_a_memory_limit,
     one_field_map_is_bounded,
@@ -116,6 +117,45 @@ fn endless_recursion_is_a_trap(target: Target) {
         probe.get("/recurse?depth=1000000000").expect_error(500, "trap");
         probe.get("/recurse?depth=1000").expect(200);
     }
+}
+
+/// The guest fills its stack, and then recurses again in the allocator that a host call runs.
+fn recursion_inside_a_host_call_is_a_trap(target: Target) {
+    let imports = r#"
+        (import "wasi:random/random@0.2.0" (instance $random
+            (export "get-random-bytes" (func (param "len" u64) (result (list u8))))))
+        (core module $allocator
+            (memory (export "memory") 1)
+            (global $armed (export "armed") (mut i32) (i32.const 0))
+            (func $sink (call $sink))
+            (func (export "realloc") (param i32 i32 i32 i32) (result i32)
+                (if (global.get $armed) (then (call $sink))) (i32.const 64)))
+        (core instance $allocator (instantiate $allocator))
+        (core func $bytes (canon lower (func $random "get-random-bytes")
+            (memory (core memory $allocator "memory")) (realloc (core func $allocator "realloc"))))
+        (core module $diver
+            (import "host" "bytes" (func $bytes (param i64 i32)))
+            (import "allocator" "armed" (global $armed (mut i32)))
+            (func $dive (param i32)
+                (if (local.get 0)
+                    (then (call $dive (i32.sub (local.get 0) (i32.const 1))))
+                    (else (global.set $armed (i32.const 1)) (call $bytes (i64.const 1) (i32.const 0)))))
+            (func $start (call $dive (i32.const DEPTH)))
+            (start $start))
+        (core instance (instantiate $diver
+            (with "host" (instance (export "bytes" (func $bytes))))
+            (with "allocator" (instance $allocator))))"#;
+    let server = target.start();
+    // The size of a frame is the compiler's choice, so look for the deepest dive that reaches the call.
+    let (mut reaches, mut fails) = (0, 40_000);
+    while fails - reaches > 8 {
+        let depth: u32 = u32::midpoint(reaches, fails);
+        let artifact = guests::silent_component(&imports.replace("DEPTH", &depth.to_string()), "");
+        let response = server.deploy("default", "dive", &artifact, json!({})).get("/");
+        let logged = server.await_log(&[response.expect_error(500, "trap").id()]);
+        *if logged.contains("sink") { &mut reaches } else { &mut fails } = depth;
+    }
+    assert!(reaches > 1000 && fails < 40_000, "{reaches} {fails}");
 }
 
 fn hoarding_handles_is_a_trap(target: Target) {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{BlockType, CodeSection, Function, InstructionSink};
+use wasm_encoder::{BlockType, Function, InstructionSink};
 use wasmparser::{FunctionBody, Operator};
 
 const CHUNK: i32 = 64 << 10;
@@ -50,21 +50,15 @@ impl Splitter {
         self.names_segments
     }
 
-    /// Returns the changed bodies, followed by those of the added functions.
-    pub fn rewrite(&mut self, bodies: &[FunctionBody<'_>]) -> wasmtime::Result<CodeSection> {
-        let mut code = CodeSection::new();
-        for body in bodies {
-            code.raw(&self.splice(body)?);
-        }
+    /// The bodies of the added functions, which follow the module's own.
+    pub fn functions(&self) -> impl Iterator<Item = Function> {
         let by_index: BTreeMap<u32, Bulk> =
             self.added.iter().map(|(bulk, index)| (*index, *bulk)).collect();
-        for bulk in by_index.values() {
-            code.function(&bulk.in_chunks());
-        }
-        Ok(code)
+        by_index.into_values().map(Bulk::in_chunks)
     }
 
-    fn splice(&mut self, body: &FunctionBody<'_>) -> wasmtime::Result<Vec<u8>> {
+    /// Returns `body` with calls in place of its long bulk instructions.
+    pub fn splice(&mut self, body: &FunctionBody<'_>) -> wasmtime::Result<Vec<u8>> {
         let (bytes, base) = (body.as_bytes(), body.range().start);
         let (mut output, mut copied) = (Vec::with_capacity(bytes.len()), 0);
         let mut operators = body.get_operators_reader()?;

@@ -2,12 +2,8 @@
 
 use wasm_encoder::DataSection;
 use wasmparser::{ConstExpr, DataKind, Operator};
-use wasmtime::ensure;
 
 use crate::format::Memory;
-
-/// Each segment that stays in a module costs work in every instantiation.
-const MAX_KEPT_SEGMENTS: u32 = 10_000;
 
 /// A module's initial data.
 pub(super) struct Data<'a> {
@@ -15,6 +11,8 @@ pub(super) struct Data<'a> {
     pub memories: Vec<Memory<&'a [u8]>>,
     /// What instantiation still has to copy.
     pub unmoved_bytes: usize,
+    /// How many segments it still has to set up.
+    pub kept_segments: usize,
 }
 
 /// Returns the images, and the segments that stay in the module. `memories` has the initial size of
@@ -24,7 +22,7 @@ pub(super) fn extract<'a>(
     segments: &[wasmparser::Data<'a>],
     module: &[u8],
     keep_indices: bool,
-) -> wasmtime::Result<(Data<'a>, DataSection)> {
+) -> (Data<'a>, DataSection) {
     let empty = |size: &Option<usize>| size.map(|size| Memory { size, segments: Vec::new() });
     let mut images: Vec<Option<Memory<&[u8]>>> = memories.iter().map(empty).collect();
     // An image is applied before any segment. So once one stays, the later ones for its memory do.
@@ -50,12 +48,8 @@ pub(super) fn extract<'a>(
         }
         kept.raw(&module[segment.range.clone()]);
     }
-    ensure!(
-        kept.len() <= MAX_KEPT_SEGMENTS,
-        "a module needs {} data segments at run time, and the limit is {MAX_KEPT_SEGMENTS}",
-        kept.len()
-    );
-    Ok((Data { memories: images.into_iter().flatten().collect(), unmoved_bytes }, kept))
+    let memories = images.into_iter().flatten().collect();
+    (Data { memories, unmoved_bytes, kept_segments: kept.len() as usize }, kept)
 }
 
 fn constant(expression: &ConstExpr<'_>) -> Option<usize> {

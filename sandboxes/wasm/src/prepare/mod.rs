@@ -2,11 +2,13 @@
 
 mod bulk;
 mod data;
+mod pace;
 mod rewrite;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+use berth_pool::Image;
 use berth_sandbox::Refusal;
 use wasmparser::Parser;
 use wasmtime::{Engine, bail, ensure, format_err};
@@ -17,6 +19,10 @@ pub(crate) use survey::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TAB
 
 /// Wasmtime copies such data for every request, and cannot be interrupted while it does.
 const MAX_UNMOVED_DATA_BYTES: usize = 4 << 20;
+const MAX_KEPT_SEGMENTS: usize = 10_000;
+
+/// How much more memory the images may take than twice the artifact, since data can be sparse.
+const SPARE_IMAGE_BYTES: usize = 16 << 20;
 
 pub(crate) fn prepare(isolation: Isolation, artifact: &[u8]) -> Result<Vec<u8>, Refusal> {
     let engine =
@@ -27,7 +33,7 @@ pub(crate) fn prepare(isolation: Isolation, artifact: &[u8]) -> Result<Vec<u8>, 
 fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
     if Parser::is_core_wasm(artifact) {
         bail!(
-            "the artifact is a core WebAssembly module, not a component; build a wasi:http 0.2 component (in Rust, with --target wasm32-wasip2)"
+            "the artifact is a WebAssembly core module, not a component; build a wasi:http 0.2 component (in Rust, with --target wasm32-wasip2)"
         );
     }
     ensure!(
@@ -36,7 +42,7 @@ fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
     );
     let instances = survey::survey(artifact)?;
     let rewritten = rewrite::component(artifact)?;
-    let (mut memories, mut unmoved) = (Vec::new(), 0);
+    let (mut memories, mut unmoved, mut segments) = (Vec::new(), 0, 0);
     for offset in instances {
         let module = rewritten
             .modules
@@ -44,7 +50,21 @@ fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
             .ok_or_else(|| format_err!("no module starts at byte {offset}"))?;
         memories.extend_from_slice(&module.memories);
         unmoved += module.unmoved_bytes;
+        segments += module.kept_segments;
     }
+    ensure!(
+        segments <= MAX_KEPT_SEGMENTS,
+        "the component needs {segments} data segments at run time, and the limit is {MAX_KEPT_SEGMENTS}"
+    );
+    let images: usize = memories.iter().map(|memory| Image::footprint(&memory.segments)).sum();
+    let allowed = 2 * artifact.len() + SPARE_IMAGE_BYTES;
+    ensure!(
+        images <= allowed,
+        "the component's initial data is spread over {} MiB, and the limit for an artifact of its size is {} MiB; \
+         link its data at consecutive addresses",
+        images.div_ceil(1 << 20),
+        allowed >> 20,
+    );
     ensure!(
         unmoved <= MAX_UNMOVED_DATA_BYTES,
         "the component would copy {unmoved} bytes of data on every request, and the limit is {MAX_UNMOVED_DATA_BYTES}; \

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{ComponentSectionId, Encode, RawSection, SectionId};
+use wasm_encoder::{CodeSection, ComponentSectionId, Encode, RawSection, SectionId};
 use wasmparser::{BinaryReader, Parser, Payload, TypeRef};
 
 use super::bulk::Splitter;
 use super::data::{self, Data};
+use super::pace::pace;
 
 const HEADER_BYTES: usize = 8;
 const PAGE_BYTES: usize = 64 << 10;
@@ -55,7 +56,8 @@ fn nested<'a>(
 struct Parsed<'a> {
     sections: Vec<(u8, &'a [u8])>,
     types: u32,
-    functions: u32,
+    imported_functions: u32,
+    defined_functions: u32,
     /// The initial size of each memory that the module defines; `None` for those that it imports.
     memories: Vec<Option<usize>>,
     bodies: Vec<wasmparser::FunctionBody<'a>>,
@@ -71,7 +73,7 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
             // Debug information would point at code that has moved.
             Payload::CustomSection(custom) if custom.name() != "name" => continue,
             Payload::TypeSection(types) => parsed.types = types.count(),
-            Payload::FunctionSection(functions) => parsed.functions += functions.count(),
+            Payload::FunctionSection(functions) => parsed.defined_functions = functions.count(),
             Payload::CodeSectionEntry(body) => parsed.bodies.push(body),
             Payload::DataSection(segments) => {
                 parsed.segments = segments.into_iter().collect::<Result<_, _>>()?
@@ -79,7 +81,7 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
                     match import?.ty {
-                        TypeRef::Func(_) | TypeRef::FuncExact(_) => parsed.functions += 1,
+                        TypeRef::Func(_) | TypeRef::FuncExact(_) => parsed.imported_functions += 1,
                         TypeRef::Memory(_) => parsed.memories.push(None),
                         _ => {}
                     }
@@ -105,10 +107,14 @@ pub(super) fn module(module: &[u8]) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
     const DATA: u8 = SectionId::Data as u8;
 
     let parsed = parse(module)?;
-    let mut splitter = Splitter::new(parsed.functions);
-    let code = splitter.rewrite(&parsed.bodies)?;
+    let mut splitter = Splitter::new(parsed.imported_functions + parsed.defined_functions);
+    let mut code = CodeSection::new();
+    for body in &parsed.bodies {
+        code.raw(&pace(&splitter.splice(body)?, parsed.imported_functions)?);
+    }
+    splitter.functions().for_each(|function| _ = code.function(&function));
     let (data, segments) =
-        data::extract(&parsed.memories, &parsed.segments, module, splitter.names_segments())?;
+        data::extract(&parsed.memories, &parsed.segments, module, splitter.names_segments());
 
     let mut output = wasm_encoder::Module::new();
     for (id, body) in parsed.sections {

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use wasmtime::{Engine, Instance, Memory, Module, Store, Trap, UpdateDeadline};
+use wasmtime::{Caller, Engine, Func, Instance, Memory, Module, Store, Trap, UpdateDeadline};
 
 use super::{prepare, rewrite};
 use crate::engine::Isolation;
@@ -164,6 +164,67 @@ fn memories_are_listed_in_the_order_of_instantiation_through_nested_components()
     assert_eq!(found, [(2, b), (1, None), (1, a), (1, None), (1, a)]);
 }
 
+/// A memory with one byte of data in every 64 MiB.
+fn scattered(segments: usize) -> String {
+    let segment = |index| format!(r#"(data (i32.const {}) "x")"#, index << 26);
+    format!("(memory 20000) {}", (0..segments).map(segment).collect::<String>())
+}
+
+#[test]
+fn a_few_pages_of_data_may_lie_anywhere() {
+    let text =
+        format!("(component (core module $m {}) (core instance (instantiate $m)))", scattered(16));
+    prepare(Isolation::Checks, &wat::parse_str(text).unwrap()).unwrap();
+}
+
+#[test]
+fn no_path_runs_far_without_an_epoch_check() {
+    let unwinding = |tail: &str| {
+        format!(
+            "(if (local.get 0) (then (call $run (i32.sub (local.get 0) (i32.const 1)) (i32.const 0) (i32.const 0)))) {tail}"
+        )
+    };
+    let (count, indirect) = ("(call $count)", "(call_indirect (i32.const 0))");
+    let store = "(i32.store (local.get 1) (local.get 0))";
+    let stores = store.repeat(100);
+    // Each body, with the most calls of the host that may come between two checks and the fewest
+    // checks that it must pass.
+    for (body, most_calls, fewest_checks) in [
+        (count.repeat(100), 1, 99),
+        (indirect.repeat(100), 1, 99),
+        (format!("(block (br_if 0 (local.get 1)) {count})").repeat(100), 1, 99),
+        (format!("(if (local.get 1) (then (loop)) (else {count}))").repeat(100), 1, 99),
+        (format!("(block (block {count} (br_table 1 0 (local.get 1))) (loop))").repeat(100), 1, 99),
+        (unwinding(count), 1, 200),
+        (unwinding("(return_call $count)"), 1, 200),
+        (unwinding(&format!("{store} (br_if 0 (i32.const 1)) (loop)")), 0, 200),
+        (unwinding(&format!("{store} (return)")), 0, 200),
+        (format!("(block {stores} (br_if 0 (local.get 0)) (loop))").repeat(100), 0, 30),
+    ] {
+        let text = format!(
+            r#"(module (import "host" "count" (func $count)) (memory 1) (table funcref (elem $count))
+                 (func $run (export "run") (param i32 i32 i32) {body}))"#
+        );
+        let (engine, wasm) = (engine(), wat::parse_str(text).unwrap());
+        let module = Module::new(&engine, rewrite::module(&wasm).unwrap().0).unwrap();
+        // The calls since each check.
+        let mut store = Store::new(&engine, vec![0]);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().push(0);
+            Ok(UpdateDeadline::Continue(0))
+        });
+        let count = Func::wrap(&mut store, |mut caller: Caller<'_, Vec<u32>>| {
+            *caller.data_mut().last_mut().unwrap() += 1;
+        });
+        let instance = Instance::new(&mut store, &module, &[count.into()]).unwrap();
+        let run = instance.get_typed_func::<_, ()>(&mut store, "run").unwrap();
+        run.call(&mut store, (100, 0, 0)).unwrap();
+        let stretches = store.data();
+        assert_eq!(stretches.iter().max(), Some(&most_calls), "{body:.200}");
+        assert!(stretches.len() > fewest_checks, "{} checks in {body:.200}", stretches.len());
+    }
+}
+
 #[test]
 fn what_instantiation_would_create_is_capped() {
     let instances = |module: &str, count| {
@@ -178,6 +239,8 @@ fn what_instantiation_would_create_is_capped() {
         (instances("(table 0 funcref) (table 0 funcref)", 129), "258 tables"),
         (instances("(table 100001 funcref)", 2), "200002 table elements"),
         (instances(&"(global i32 (i32.const 0))".repeat(1000), 201), "globals"),
+        (instances(&r#"(data "x")"#.repeat(5001), 2), "10002 data segments"),
+        (instances(&scattered(17), 1), "spread over 1025 MiB"),
         (instances("(memory 1 1 shared)", 1), "threads"),
         (instances("(memory i64 1)", 1), "64-bit"),
     ] {

@@ -1,0 +1,162 @@
+//! Adds epoch checks wherever a guest could otherwise run for long without one.
+//!
+//! Cranelift checks on entering a function and at the top of a loop. That leaves straight code, a
+//! run of host calls, and the way back out of a deep recursion, on which every frame may do work.
+//! An empty loop changes nothing but is a check, so one goes wherever the most work that any path
+//! has done since its last check would pass a bound.
+
+use wasm_encoder::{BlockType, InstructionSink};
+use wasmparser::{BinaryReader, FunctionBody, Operator};
+
+/// The most work between two checks in one function. A plain instruction is 1.
+const STRETCH: u32 = 8192;
+/// The most between a call and the function's own return, which tens of thousands of frames repeat.
+const TAIL: u32 = 16;
+/// An instruction that may fault a page in, or enter the runtime.
+const ACCESS: u32 = 32;
+/// A call that may lead to the host, where nothing checks. Two never fit in one stretch.
+const FOREIGN_CALL: u32 = STRETCH / 2 + 1;
+
+/// The worst over all the paths to one point in the code.
+#[derive(Clone, Copy, Default)]
+struct Unchecked {
+    work: u32,
+    /// Whether a call has returned since the last check.
+    unwinding: bool,
+}
+
+impl Unchecked {
+    fn join(&mut self, other: Self) {
+        self.work = self.work.max(other.work);
+        self.unwinding |= other.unwinding;
+    }
+}
+
+/// An open block, loop or `if`.
+#[derive(Default)]
+struct Block {
+    is_loop: bool,
+    /// The paths that branch to its end.
+    branches: Unchecked,
+    /// The path that skips the first arm of an `if`.
+    skipped: Unchecked,
+}
+
+struct Pacer {
+    imports: u32,
+    blocks: Vec<Block>,
+    here: Unchecked,
+}
+
+/// Returns a valid function `body` with the checks added. The first `imports` functions are imported.
+pub(super) fn pace(body: &[u8], imports: u32) -> wasmtime::Result<Vec<u8>> {
+    let mut pacer = Pacer { imports, blocks: Vec::new(), here: Unchecked::default() };
+    let (mut output, mut copied) = (Vec::with_capacity(body.len()), 0);
+    let mut operators = FunctionBody::new(BinaryReader::new(body, 0)).get_operators_reader()?;
+    while !operators.eof() {
+        let (operator, start) = operators.read_with_offset()?;
+        if pacer.step(&operator, body[start])? {
+            output.extend_from_slice(&body[copied..start]);
+            InstructionSink::new(&mut output).loop_(BlockType::Empty).end();
+            copied = start;
+        }
+    }
+    output.extend_from_slice(&body[copied..]);
+    Ok(output)
+}
+
+impl Pacer {
+    /// Passes one instruction, and says whether a check must come before it.
+    fn step(&mut self, operator: &Operator<'_>, opcode: u8) -> wasmtime::Result<bool> {
+        let targets = self.targets(operator)?;
+        let returns = targets.iter().any(|&depth| depth as usize == self.blocks.len());
+        let cost = self.cost(operator, opcode);
+        let bound = if returns && self.here.unwinding { TAIL } else { STRETCH };
+        let check = self.here.work + cost > bound;
+        if check {
+            self.here = Unchecked::default();
+        }
+        self.here.work += cost;
+        for depth in targets {
+            let block = self.blocks.iter_mut().rev().nth(depth as usize);
+            if let Some(block) = block.filter(|block| !block.is_loop) {
+                block.branches.join(self.here);
+            }
+        }
+        self.follow(operator);
+        Ok(check)
+    }
+
+    /// The depths of the labels that `operator` may go to. The function's own is the deepest.
+    fn targets(&self, operator: &Operator<'_>) -> wasmtime::Result<Vec<u32>> {
+        let function = u32::try_from(self.blocks.len())?;
+        Ok(match operator {
+            Operator::Br { relative_depth } | Operator::BrIf { relative_depth } => {
+                vec![*relative_depth]
+            }
+            Operator::BrTable { targets } => {
+                targets.targets().chain([Ok(targets.default())]).collect::<Result<_, _>>()?
+            }
+            Operator::Return
+            | Operator::ReturnCall { .. }
+            | Operator::ReturnCallIndirect { .. } => {
+                vec![function]
+            }
+            Operator::End if function == 0 => vec![function],
+            _ => Vec::new(),
+        })
+    }
+
+    fn cost(&self, operator: &Operator<'_>, opcode: u8) -> u32 {
+        match operator {
+            Operator::Call { function_index } | Operator::ReturnCall { function_index }
+                if *function_index < self.imports =>
+            {
+                FOREIGN_CALL
+            }
+            Operator::CallIndirect { .. } | Operator::ReturnCallIndirect { .. } => FOREIGN_CALL,
+            Operator::Block { .. } | Operator::End => 0,
+            Operator::MemoryGrow { .. } | Operator::RefFunc { .. } => ACCESS,
+            // Table access, loads and stores, and the prefixes of the bulk and vector instructions.
+            _ if matches!(opcode, 0x25 | 0x26 | 0x28..=0x3e | 0xfc | 0xfd) => ACCESS,
+            _ => 1,
+        }
+    }
+
+    /// Moves to the point after `operator`. Code that cannot be reached has done no work.
+    fn follow(&mut self, operator: &Operator<'_>) {
+        match operator {
+            Operator::Block { .. } => self.blocks.push(Block::default()),
+            Operator::If { .. } => {
+                self.blocks.push(Block { skipped: self.here, ..Block::default() })
+            }
+            Operator::Loop { .. } => {
+                self.blocks.push(Block { is_loop: true, ..Block::default() });
+                self.here = Unchecked::default();
+            }
+            Operator::Else => {
+                if let Some(block) = self.blocks.last_mut() {
+                    block.branches.join(self.here);
+                    self.here = std::mem::take(&mut block.skipped);
+                }
+            }
+            Operator::End => {
+                if let Some(block) = self.blocks.pop() {
+                    self.here.join(block.branches);
+                    self.here.join(block.skipped);
+                }
+            }
+            Operator::Call { function_index } if *function_index >= self.imports => {
+                self.here = Unchecked { work: 0, unwinding: true };
+            }
+            Operator::Call { .. } | Operator::CallIndirect { .. } => self.here.unwinding = true,
+            Operator::Br { .. }
+            | Operator::BrTable { .. }
+            | Operator::Return
+            | Operator::ReturnCall { .. }
+            | Operator::ReturnCallIndirect { .. }
+            | Operator::Unreachable => self.here = Unchecked::default(),
+            _ => {}
+        }
+    }
+}
