@@ -12,4 +12,5 @@ app.get("/", (c) => c.text("Hello from JavaScript!\n"));
 app.get("/count", (c) => c.text(`${++requests}\n`));
 app.post("/echo", (c) => new Response(c.req.raw.body));
 
-fire(app);
+// Without the options, Hono passes what it cannot route on to the network.
+fire(app, {});

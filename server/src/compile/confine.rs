@@ -47,6 +47,8 @@ pub(super) fn confine(cpu_s: u64, memory_bytes: u64) -> anyhow::Result<()> {
     cap(Resource::Cpu, cpu_s, cpu_s + 5)?;
     cap(Resource::As, memory_bytes, memory_bytes)?;
     cap(Resource::Core, 0, 0)?;
+    // Rustix learns this on first use, with calls that are about to be refused.
+    let _ = rustix::param::page_size();
     cap(Resource::Nofile, 0, 0)?;
     Ok(seccompiler::apply_filter(&filter()?)?)
 }

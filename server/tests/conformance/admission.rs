@@ -114,8 +114,9 @@ fn more_slow_requests_than_slots_queue_and_then_get_503(target: Target) {
     let server = target.launch().set("pool.slots", 1).set("scheduler.queue", 4).start();
     let probe = server.probe();
     let held = probe.hold("/hold");
-    let queued = [(); 4].map(|()| probe.request("GET", "/count").begin());
-    server.await_metric("berth_queued_requests", &[], 4);
+    // One tenant gets three quarters of the queue.
+    let queued = [(); 3].map(|()| probe.request("GET", "/count").begin());
+    server.await_metric("berth_queued_requests", &[], 3);
 
     // At once: the deadline is further off than this client waits.
     let mut excess = probe.request("GET", "/count").begin();

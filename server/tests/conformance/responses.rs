@@ -62,8 +62,13 @@ fn a_trap_after_the_first_chunk_breaks_the_transfer(target: Target) {
 
 fn an_unfinished_body_never_looks_whole(target: Target) {
     let server = target.start();
-    let response = server.probe().get("/unfinished");
-    assert!(!response.whole || response.header("berth-error").is_some(), "{response:?}");
+    let probe = server.probe();
+    for query in ["code=200", "code=200&body=start", "code=500&body=start"] {
+        let response = probe.get(&format!("/unfinished?{query}"));
+        assert!(!response.whole || response.header("berth-error").is_some(), "{response:?}");
+    }
+    // As the JavaScript engine reports an exception.
+    assert_eq!(probe.get("/unfinished?code=500").expect(500).header("berth-error"), None);
 }
 
 fn a_right_content_length_is_kept(target: Target) {

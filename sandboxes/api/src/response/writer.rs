@@ -136,9 +136,15 @@ impl Writer {
         Ok(())
     }
 
-    /// Says that the guest gave the body up, which is an error unless the response has no body.
+    /// Says that the guest gave the body up, which is an error unless the response needs no body.
     pub fn abandon(&mut self) -> Result<(), Failure> {
         match &self.stage {
+            // The JavaScript engine answers an uncaught exception so, and nobody takes that for success.
+            Stage::Streaming(Body { head: Some(head), written: 0, .. })
+                if head.status.is_server_error() =>
+            {
+                self.finish(None)
+            }
             Stage::Streaming(body) => Err(body.mismatch("was abandoned")),
             Stage::Headless | Stage::Ended => Ok(()),
         }

@@ -53,9 +53,10 @@ pub fn trap_after_chunk(call: Call) {
     trap_on_purpose();
 }
 
-/// Writes a chunk and returns without finishing the body.
+/// As [`status`], but returns without finishing the body.
 pub fn unfinished(call: Call) {
-    call.begin(200, &[]).write(b"a start\n");
+    let (code, text) = (call.arg("code"), call.optional::<String>("body"));
+    call.begin(code, &[]).write(text.unwrap_or_default().as_bytes());
 }
 
 /// Declares a `Content-Length` of `declared`, and sends ten bytes in writes of `step` bytes,
