@@ -1,12 +1,14 @@
 //! The data folder: where things are in it, and how they get there durably.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::config::state_folder;
 
@@ -63,6 +65,10 @@ impl Folder {
         self.0.join("admin.token")
     }
 
+    pub fn secrets_key(&self) -> PathBuf {
+        self.0.join("secrets.key")
+    }
+
     fn scratch(&self) -> PathBuf {
         self.0.join("tmp")
     }
@@ -71,21 +77,37 @@ impl Folder {
         self.0.join("server.json")
     }
 
-    /// Removes what a crash left half-written. Call it only with the database open, which is the
-    /// lock against another server.
-    pub fn tidy(&self) -> io::Result<()> {
+    /// Keeps every other server out until the file is dropped or this process ends, and removes what a
+    /// crash left half-written.
+    pub fn lock(&self) -> anyhow::Result<File> {
+        let failed = || format!("cannot lock {}", self.0.display());
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(self.0.join("lock"))
+            .with_context(failed)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another server is using {}; stop it, or choose another folder with --data",
+                    self.0.display()
+                )
+            }
+            locked => locked.with_context(failed)?,
+        }
         fs::read_dir(self.scratch())?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
-        File::open(&self.0)?.sync_all()
+        Ok(lock)
+    }
+
+    /// A file with mode 0600 that goes when it is dropped, or after a crash at the next start.
+    pub fn temporary(&self) -> io::Result<NamedTempFile> {
+        NamedTempFile::new_in(self.scratch())
     }
 
     /// Writes a file with mode 0600. After a crash it is there whole or not at all, and once this
     /// returns it is there.
-    pub fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(self.scratch())?;
-        parts.iter().try_for_each(|part| file.write_all(part))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(path.parent().unwrap_or(&self.0))?.sync_all()
+    pub fn write(&self, path: &Path, contents: impl Read) -> io::Result<()> {
+        replace(self.temporary()?, path, contents)
     }
 
     pub fn address(&self) -> Option<Address> {
@@ -98,10 +120,31 @@ impl Folder {
             let _ = fs::create_dir_all(&state)
                 .and_then(|()| fs::write(state.join(LAST_SERVER), self.0.as_os_str().as_bytes()));
         }
-        self.write(&self.address_file(), &[&serde_json::to_vec(address)?])
+        self.write(&self.address_file(), &serde_json::to_vec(address)?[..])
     }
 
     pub fn withdraw(&self) {
         let _ = fs::remove_file(self.address_file());
     }
+}
+
+/// As [`Folder::write`], for a file that may be outside the data folder.
+pub fn write_beside(path: &Path, contents: impl Read) -> io::Result<()> {
+    replace(NamedTempFile::new_in(parent(path))?, path, contents)
+}
+
+fn replace(mut file: NamedTempFile, path: &Path, mut contents: impl Read) -> io::Result<()> {
+    io::copy(&mut contents, file.as_file_mut())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync_parent(path)
+}
+
+/// Makes the name of a new file as durable as its contents.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}
+
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

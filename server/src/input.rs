@@ -3,8 +3,29 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// Lets serde store a type as the text of its `Display`, and check that text with its `FromStr`.
+macro_rules! as_text {
+    ($type:ty) => {
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+    };
+}
+pub(crate) use as_text;
 
 /// Decodes UTF-8, or the UTF-16 that Windows tools write, without any byte-order mark.
 pub fn text(bytes: &[u8]) -> Result<String, String> {
@@ -33,9 +54,26 @@ pub fn json(bytes: &[u8]) -> Result<Value, String> {
 }
 
 /// Gives `value` its type. An error names the key.
-pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value)
-        .map_err(|error| format!("{}: {}", error.path(), advise(&error.inner().to_string())))
+pub fn typed<T: DeserializeOwned + Serialize>(value: Value) -> Result<T, String> {
+    let typed: T = serde_path_to_error::deserialize(&value)
+        .map_err(|error| format!("{}: {}", error.path(), advise(&error.inner().to_string())))?;
+    same_shape(&value, &json!(typed), "").map(|()| typed)
+}
+
+/// Serde also takes a list for a structure, by position, and an object for a name. Nobody means that.
+fn same_shape(given: &Value, understood: &Value, path: &str) -> Result<(), String> {
+    match (given, understood) {
+        (Value::Object(keys), Value::Object(_)) => keys.iter().try_for_each(|(key, value)| {
+            same_shape(value, &understood[key], format!("{path}.{key}").trim_start_matches('.'))
+        }),
+        (Value::Array(_), Value::Object(_)) => {
+            Err(format!("{path}: expected an object, not a list"))
+        }
+        (Value::Object(_), Value::String(_)) => {
+            Err(format!("{path}: expected a string, not an object"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Parses TOML. An error names the line.
@@ -50,9 +88,9 @@ pub fn toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 }
 
 /// Turns serde's list of the expected names into the one that was probably meant.
-fn advise(message: &str) -> String {
+pub fn advise(message: &str) -> String {
     let mut names = message.split('`').skip(1).step_by(2);
-    let Some(unknown) = names.next().filter(|_| message.starts_with("unknown field")) else {
+    let Some(unknown) = names.next().filter(|_| message.contains("unknown field `")) else {
         return message.to_owned();
     };
     let likeness = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), name);

@@ -13,6 +13,7 @@ mod name;
 mod registry;
 mod serve;
 mod telemetry;
+mod time;
 mod web;
 mod workers;
 

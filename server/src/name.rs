@@ -6,9 +6,15 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 const MAX_LEN: usize = 63;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A lower-case DNS label.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schema(value_type = String, pattern = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$", example = "default")]
 pub struct Name(Arc<str>);
 
 impl Name {
@@ -62,3 +68,5 @@ impl fmt::Display for Name {
         formatter.write_str(&self.0)
     }
 }
+
+crate::input::as_text!(Name);

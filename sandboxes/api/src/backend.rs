@@ -76,6 +76,9 @@ pub trait Program: Send + Sync {
     /// What each of its sandboxes takes.
     fn needs(&self) -> Needs;
 
+    /// The memory that it holds while it is loaded: its code and its images.
+    fn resident_bytes(&self) -> usize;
+
     /// Takes slots from the share of `worker`, the calling thread. No guest code runs yet.
     fn start(
         self: Arc<Self>,

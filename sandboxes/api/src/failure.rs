@@ -9,6 +9,8 @@ pub enum ErrorKind {
     BadRequest,
     /// No function claims the request.
     NoRoute,
+    /// The operator has suspended the function's tenant.
+    Suspended,
     /// The request's body is over the limit.
     BodyTooLarge,
     /// The tenant or function is at one of its own limits.
@@ -33,9 +35,10 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// Every kind, in the order of declaration.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::BadRequest,
         Self::NoRoute,
+        Self::Suspended,
         Self::BodyTooLarge,
         Self::TenantQuota,
         Self::Overloaded,
@@ -53,6 +56,7 @@ impl ErrorKind {
         match self {
             Self::BadRequest => "bad-request",
             Self::NoRoute => "no-route",
+            Self::Suspended => "suspended",
             Self::BodyTooLarge => "body-too-large",
             Self::TenantQuota => "tenant-quota",
             Self::Overloaded => "overloaded",
@@ -71,6 +75,7 @@ impl ErrorKind {
         match self {
             Self::BadRequest | Self::Cancelled => StatusCode::BAD_REQUEST,
             Self::NoRoute => StatusCode::NOT_FOUND,
+            Self::Suspended => StatusCode::FORBIDDEN,
             Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TenantQuota => StatusCode::TOO_MANY_REQUESTS,
             Self::Overloaded => StatusCode::SERVICE_UNAVAILABLE,

@@ -42,7 +42,9 @@ impl Backend for WasmBackend {
 
     fn load(&self, prepared: &Prepared, memory_limit: usize) -> Result<Arc<dyn Program>, Refusal> {
         let our_fault = |error: wasmtime::Error| Refusal::Host(format!("{error:#}"));
-        let memories = Contents::decode(prepared.bytes()).map_err(our_fault)?.memories;
+        let Contents { memories, code } = Contents::decode(prepared.bytes()).map_err(our_fault)?;
+        let footprints = memories.iter().map(|memory| Image::footprint(&memory.segments));
+        let resident_bytes = code.len() + footprints.sum::<usize>();
         let needs = Needs {
             slots: memories.len().max(1),
             memory_bytes: memories.iter().map(|memory| memory.size).sum(),
@@ -67,6 +69,7 @@ impl Backend for WasmBackend {
             handler,
             images,
             needs,
+            resident_bytes,
             owner: Owner::unique(),
         }))
     }
@@ -89,12 +92,17 @@ pub(crate) struct WasmProgram {
     pub handler: ProxyPre<Host>,
     images: Vec<Arc<Image>>,
     needs: Needs,
+    resident_bytes: usize,
     owner: Owner,
 }
 
 impl Program for WasmProgram {
     fn needs(&self) -> Needs {
         self.needs
+    }
+
+    fn resident_bytes(&self) -> usize {
+        self.resident_bytes
     }
 
     fn start(

@@ -1,103 +1,155 @@
 //! Reads the bodies of admin requests, within their limits and whatever their content type claims.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
 use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http_body::Body as _;
-use http_body_util::{BodyExt, Full};
+use multer::{Constraints, Multipart, SizeLimit};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Problem;
 use crate::input;
-use crate::registry::Change;
+use crate::registry::{Staged, Upload};
 
-const MAX_JSON_MIB: usize = 1;
-
-/// A stalled upload must not keep others from their turn.
+/// A stalled upload must not keep its tenant's other deploys from their turn.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 
-pub(super) async fn json(body: Body) -> Result<Value, Problem> {
-    input::json(&read(body, MAX_JSON_MIB << 20, || too_large("the JSON", MAX_JSON_MIB)).await?)
-        .map_err(Problem::bad)
-}
+/// What is being read, and the most bytes that it may have.
+#[derive(Clone, Copy)]
+pub(super) struct Limit(pub &'static str, pub usize);
 
-/// Reads an artifact: the whole body, or a form's `artifact` and `settings`.
-pub(super) async fn change(request: Request, limit_mib: usize) -> Result<Change, Problem> {
-    let oversized = || too_large("the artifact", limit_mib);
-    let boundary = request
-        .headers()
-        .get(CONTENT_TYPE)
-        .and_then(|value| multer::parse_boundary(value.to_str().ok()?).ok());
-    let (artifact, settings) = match boundary {
-        None => (read(request.into_body(), limit_mib << 20, oversized).await?, json!({})),
-        Some(boundary) => {
-            form(
-                read(request.into_body(), (limit_mib + MAX_JSON_MIB) << 20, oversized).await?,
-                boundary,
-            )
-            .await?
-        }
-    };
-    match artifact.len() {
-        0 => Err(Problem::bad(
-            "the artifact is empty; send the .wasm file as the body, as `curl -T FILE` does",
-        )),
-        len if len > limit_mib << 20 => Err(oversized()),
-        _ => Ok(Change { artifact: Some(artifact), settings }),
+const JSON: Limit = Limit("the JSON", 1 << 20);
+
+impl Limit {
+    fn check(self, bytes: u64) -> Result<(), Problem> {
+        if bytes <= self.1 as u64 { Ok(()) } else { Err(self.exceeded()) }
+    }
+
+    fn exceeded(self) -> Problem {
+        let Self(what, limit) = self;
+        let size = if limit < 1 << 20 {
+            format!("{} KiB", limit >> 10)
+        } else {
+            format!("{} MiB", limit >> 20)
+        };
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("{what} is larger than the limit of {size}"),
+        )
+    }
+
+    /// Refuses a declared length that is too large, before any of the body is sent.
+    fn open(self, body: Body) -> Result<impl Stream<Item = Result<Bytes, Problem>>, Problem> {
+        self.check(body.size_hint().lower())?;
+        Ok(body
+            .into_data_stream()
+            .map_err(|error| Problem::bad(format!("the upload was cut off: {error}"))))
     }
 }
 
-async fn form(body: Bytes, boundary: String) -> Result<(Bytes, Value), Problem> {
-    let broken = |error| Problem::bad(format!("the multipart body is not valid: {error}"));
-    let mut form = multer::Multipart::new(Full::new(body).into_data_stream(), boundary);
-    let (mut artifact, mut settings) = (None, None);
-    while let Some(field) = form.next_field().await.map_err(broken)? {
-        let part = match field.name() {
-            Some("artifact") if artifact.is_none() => &mut artifact,
-            Some("settings") if settings.is_none() => &mut settings,
-            name => {
-                let name = name.unwrap_or_default();
-                return Err(Problem::bad(format!(
-                    "the form has an extra part {name:?}; send one `artifact` and at most one `settings`"
-                )));
-            }
-        };
-        *part = Some(field.bytes().await.map_err(broken)?);
+pub(super) async fn bytes(body: Body, limit: Limit) -> Result<Vec<u8>, Problem> {
+    collect(limit.open(body)?, limit).await
+}
+
+pub(super) async fn json(body: Body) -> Result<Value, Problem> {
+    input::json(&bytes(body, JSON).await?).map_err(Problem::bad)
+}
+
+/// For a body of which every key is optional, so that it may as well be missing.
+pub(super) async fn options<T: DeserializeOwned + Serialize + Default>(
+    body: Body,
+) -> Result<T, Problem> {
+    match bytes(body, JSON).await? {
+        bytes if bytes.is_empty() => Ok(T::default()),
+        bytes => input::json(&bytes).and_then(input::typed).map_err(Problem::bad),
+    }
+}
+
+/// Reads an artifact and its settings: the whole body and none, or the two parts of a form.
+pub(super) async fn artifact(
+    request: Request,
+    upload: Upload,
+    limit_mib: usize,
+) -> Result<(Staged, Value), Problem> {
+    let limit = Limit("the artifact", limit_mib << 20);
+    let kind = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let Some(boundary) = kind.and_then(|kind| multer::parse_boundary(kind).ok()) else {
+        return Ok((stage(limit.open(request.into_body())?, upload, limit).await?, json!({})));
+    };
+    let body = request.into_body();
+    limit.check(body.size_hint().lower().saturating_sub(JSON.1 as u64))?;
+    form(body, boundary, upload, limit).await
+}
+
+async fn form(
+    body: Body,
+    boundary: String,
+    upload: Upload,
+    limit: Limit,
+) -> Result<(Staged, Value), Problem> {
+    let broken = |error| match error {
+        multer::Error::StreamSizeExceeded { .. } => limit.exceeded(),
+        error => Problem::bad(format!("the multipart body is not valid: {error}")),
+    };
+    let whole =
+        Constraints::new().size_limit(SizeLimit::new().whole_stream((limit.1 + JSON.1) as u64));
+    let mut form = Multipart::with_constraints(body.into_data_stream(), boundary, whole);
+    let (mut upload, mut artifact, mut settings) = (Some(upload), None, None);
+    while let Some(field) = promptly(form.next_field()).await?.map_err(broken)? {
+        let (name, chunks) = (field.name().unwrap_or_default().to_owned(), field.map_err(broken));
+        if let Some(upload) = upload.take_if(|_| name == "artifact") {
+            artifact = Some(stage(chunks, upload, limit).await?);
+        } else if name == "settings" && settings.is_none() {
+            settings = Some(input::json(&collect(chunks, JSON).await?).map_err(Problem::bad)?);
+        } else {
+            return Err(Problem::bad(format!(
+                "the form has an extra part {name:?}; send one `artifact` and at most one `settings`"
+            )));
+        }
     }
     let artifact = artifact.ok_or_else(|| Problem::bad("the form has no part named `artifact`"))?;
-    Ok((artifact, json(settings.map_or(Body::from("{}"), Body::from)).await?))
+    Ok((artifact, settings.unwrap_or(json!({}))))
 }
 
-async fn read(
-    mut body: Body,
-    limit: usize,
-    oversized: impl Fn() -> Problem,
-) -> Result<Bytes, Problem> {
-    let declared =
-        usize::try_from(body.size_hint().lower()).ok().filter(|&declared| declared <= limit);
-    let mut bytes = Vec::with_capacity(declared.ok_or_else(&oversized)?);
-    let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the upload stalled; try again");
-    while let Some(frame) =
-        tokio::time::timeout(MAX_SILENCE, body.frame()).await.map_err(stalled)?
-    {
-        let frame =
-            frame.map_err(|error| Problem::bad(format!("the upload was cut off: {error}")))?;
-        let chunk = frame.into_data().unwrap_or_default();
-        if bytes.len() + chunk.len() > limit {
-            return Err(oversized());
-        }
+async fn stage(
+    chunks: impl Stream<Item = Result<Bytes, Problem>>,
+    mut upload: Upload,
+    limit: Limit,
+) -> Result<Staged, Problem> {
+    let mut chunks = pin!(chunks);
+    while let Some(chunk) = promptly(chunks.next()).await?.transpose()? {
+        limit.check((upload.size + chunk.len()) as u64)?;
+        upload.write(&chunk).await?;
+    }
+    if upload.size == 0 {
+        return Err(Problem::bad(
+            "the artifact is empty; send the .wasm file as the body, as `curl -T FILE` does",
+        ));
+    }
+    Ok(upload.finish().await?)
+}
+
+async fn collect(
+    chunks: impl Stream<Item = Result<Bytes, Problem>>,
+    limit: Limit,
+) -> Result<Vec<u8>, Problem> {
+    let (mut chunks, mut bytes) = (pin!(chunks), Vec::new());
+    while let Some(chunk) = promptly(chunks.next()).await?.transpose()? {
+        limit.check((bytes.len() + chunk.len()) as u64)?;
         bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes.into())
+    Ok(bytes)
 }
 
-fn too_large(what: &str, limit_mib: usize) -> Problem {
-    Problem::new(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("{what} is larger than the limit of {limit_mib} MiB"),
-    )
+async fn promptly<T>(next: impl Future<Output = T>) -> Result<T, Problem> {
+    let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the upload stalled; try again");
+    tokio::time::timeout(MAX_SILENCE, next).await.map_err(stalled)
 }

@@ -1,97 +1,121 @@
-//! Finds the admin API, and calls it.
+//! Calls the admin API.
 
-use std::path::PathBuf;
+use std::io::Read;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result};
+use http::{Method, Request, StatusCode};
 use serde_json::Value;
-use ureq::AsSendBody;
+use ureq::{Agent, AsSendBody};
 
-use crate::config::{Config, default_data};
-use crate::folder::Folder;
-
-/// The flags of every command that is a client of the admin API.
-#[derive(clap::Args)]
-pub(super) struct Args {
-    /// The admin API [default: that of the server last started on this machine]
-    #[arg(long, env = "BERTH_URL")]
-    url: Option<String>,
-    /// The token [default: that server's own]
-    #[arg(long, env = "BERTH_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// The data folder of a server on this machine, to find both in
-    #[arg(long, env = "BERTH_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
+/// The server's own refusal.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail} ({status})")]
+pub(super) struct Refused {
+    pub status: StatusCode,
+    detail: String,
 }
 
 pub(super) struct Client {
     url: String,
-    token: String,
-}
-
-impl Args {
-    pub fn client(&self) -> anyhow::Result<Client> {
-        let running = Folder::of_last_server().filter(|folder| folder.address().is_some());
-        let folder = self
-            .data
-            .as_deref()
-            .map(Folder::at)
-            .or(running)
-            .unwrap_or_else(|| Folder::at(&default_data()));
-        let local = folder.address().map(|address| address.admin_url);
-        let url = match self
-            .url
-            .as_deref()
-            .map(|url| url.trim().trim_end_matches('/'))
-            .filter(|url| !url.is_empty())
-        {
-            Some(url) if url.contains("://") => url.to_owned(),
-            Some(url) => format!("http://{url}"),
-            None => local.clone().unwrap_or_else(|| format!("http://{}", Config::default().admin)),
-        };
-        // The local server's token goes to no other server.
-        let is_local = local.as_deref() == Some(&url.replacen("//localhost:", "//127.0.0.1:", 1))
-            || local.as_ref() == Some(&url);
-        let own = || {
-            std::env::var("BERTH_ADMIN_TOKEN")
-                .ok()
-                .or_else(|| std::fs::read_to_string(folder.token()).ok())
-        };
-        let Some(token) = self
-            .token
-            .clone()
-            .filter(|token| !token.is_empty())
-            .or_else(|| is_local.then(own).flatten())
-        else {
-            bail!(
-                "there is no token for {url}; start a server here with `berth serve`, or set BERTH_URL and BERTH_TOKEN"
-            );
-        };
-        Ok(Client { url, token: token.trim().to_owned() })
-    }
+    authorization: String,
+    agent: Agent,
 }
 
 impl Client {
-    pub fn put(&self, path: &str, body: impl AsSendBody, len: u64) -> anyhow::Result<Value> {
-        let request = crate::web::client(None)
-            .put(format!("{}{path}", self.url))
-            .header("authorization", format!("Bearer {}", self.token))
-            .header("content-length", len)
-            // A refusal then comes before the upload.
-            .header("expect", "100-continue");
-        let mut response = request.send(body).with_context(|| {
+    pub fn new(url: String, token: &str) -> Self {
+        Self { url, authorization: format!("Bearer {token}"), agent: crate::web::client(None) }
+    }
+
+    /// Returns the body of a success, to be read as it arrives.
+    pub fn open(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, String)],
+        body: impl AsSendBody,
+    ) -> Result<impl Read + 'static> {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        let request = request.header("authorization", &self.authorization).body(body);
+        let request =
+            request.with_context(|| format!("the URL {:?} or the token is not valid", self.url))?;
+        let response = self.agent.run(request);
+        let response = response.with_context(|| {
             format!("cannot reach the admin API at {}; is the server running?", self.url)
         })?;
-        let status = response.status();
-        let answer = serde_json::from_slice::<Value>(&response.body_mut().read_to_vec()?);
-        let answer = answer.with_context(|| {
-            format!("{} answered {status} with no JSON; is it the admin port?", self.url)
-        })?;
-        if !status.is_success() {
-            bail!(
-                "{} ({status})",
-                answer["detail"].as_str().unwrap_or("the server gave no reason")
-            );
+        let (status, body) = (response.status(), response.into_body().into_reader());
+        if status.is_success() {
+            return Ok(body);
         }
-        Ok(answer)
+        let problem: Value = serde_json::from_reader(body.take(1 << 20)).unwrap_or_default();
+        let detail = problem["detail"].as_str().map(str::to_owned);
+        let detail =
+            detail.unwrap_or_else(|| format!("{} gave no reason; is it the admin port?", self.url));
+        Err(Refused { status, detail }.into())
     }
+
+    /// Returns the JSON of a success, or null if it has no body.
+    pub fn call(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, String)],
+        body: impl AsSendBody,
+    ) -> Result<Value> {
+        let mut answer = Vec::new();
+        self.open(method, path, headers, body)?
+            .read_to_end(&mut answer)
+            .context("the answer was cut off")?;
+        let parsed =
+            if answer.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&answer) };
+        parsed
+            .with_context(|| format!("{} did not answer in JSON; is it the admin port?", self.url))
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value> {
+        self.call(Method::GET, path, &[], ())
+    }
+
+    /// As [`Client::get`], with `None` for what does not exist.
+    pub fn find(&self, path: &str) -> Result<Option<Value>> {
+        match self.get(path) {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|Refused { status, .. }| *status == StatusCode::NOT_FOUND) =>
+            {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    pub fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        self.call(method, path, &[], body.to_string())
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        self.call(Method::DELETE, path, &[], ()).map(drop)
+    }
+
+    /// Every page of a list. `query` is empty, or is options that each begin with `&`.
+    pub fn list(&self, path: &str, query: &str) -> Result<Vec<Value>> {
+        let (mut items, mut after) = (Vec::new(), String::new());
+        loop {
+            let mut page = self.get(&format!("{path}?limit=1000{query}{after}"))?;
+            items.append(page["items"].as_array_mut().context("the answer is not a list")?);
+            let Some(next) = page["next"].as_str() else { return Ok(items) };
+            after = format!("&after={next}");
+        }
+    }
+}
+
+/// Text as one segment of a path.
+pub(super) fn segment(text: &str) -> String {
+    let spell = |byte: u8| match byte {
+        b'_' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    text.bytes().map(spell).collect()
 }

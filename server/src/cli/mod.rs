@@ -1,12 +1,23 @@
 //! The command line.
 
+mod backup;
 mod client;
 mod deploy;
+mod functions;
+mod history;
+mod logs;
+mod manifest;
+mod output;
+mod remote;
+mod secret;
 mod serve;
+mod tenant;
+mod token;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::compile::child;
 
@@ -21,13 +32,72 @@ enum Command {
     )]
     Serve(serve::Args),
     /// Deploy a function to a running server
-    #[command(after_help = "Example:\n  berth deploy app.wasm --tenant acme --name shop")]
-    Deploy(deploy::Args),
+    #[command(after_help = "Examples:\n  berth deploy app.wasm --tenant acme --name shop\n  \
+                            berth deploy    # as ./berth.toml says")]
+    Deploy(deploy::Deploy),
+    /// Change a function's settings, as a new version
+    #[command(
+        after_help = "Example:\n  berth configure shop --env GREETING=hi --limit memory_mib=256"
+    )]
+    Configure(deploy::Configure),
+    /// List a tenant's functions
+    #[command(after_help = "Example:\n  berth list --tenant acme")]
+    List(remote::OfTenant),
+    /// List a function's versions
+    #[command(after_help = "Example:\n  berth versions shop")]
+    Versions(remote::OfFunction),
+    /// Send all of a function's traffic back to an earlier version
+    #[command(after_help = "Examples:\n  berth rollback shop\n  berth rollback shop --to 3")]
+    Rollback(functions::Rollback),
+    /// Show or set how a function's traffic is split between versions
+    #[command(after_help = "Example:\n  berth traffic shop 4=90 5=10")]
+    Traffic(functions::Traffic),
+    /// Delete a function, or one of its versions
+    #[command(after_help = "Examples:\n  berth delete shop\n  berth delete shop --version 2")]
+    Delete(functions::Delete),
+    /// Show a function's output and failures
+    #[command(after_help = "Example:\n  berth logs shop --follow")]
+    Logs(logs::Args),
+    /// Set, list and delete a function's secrets
+    #[command(
+        subcommand,
+        after_help = "Example:\n  berth secret set API_KEY --name shop < key.txt"
+    )]
+    Secret(secret::Command),
+    /// Create, change, suspend and delete tenants
+    #[command(
+        subcommand,
+        after_help = "Example:\n  berth tenant create acme --domain acme.example"
+    )]
+    Tenant(tenant::Command),
+    /// Create, list and revoke tokens
+    #[command(
+        subcommand,
+        after_help = "Example:\n  berth token create --tenant acme --expires 90d"
+    )]
+    Token(token::Command),
+    /// Show what tenants used, hour by hour
+    #[command(after_help = "Example:\n  berth usage --from 2030-01-01 --to 2030-02-01 --csv")]
+    Usage(history::Usage),
+    /// Show who changed what
+    #[command(after_help = "Example:\n  berth audit --tenant acme")]
+    Audit(remote::OfTenant),
+    /// Save a running server's data in one file
+    #[command(after_help = "Example:\n  berth backup berth.tar")]
+    Backup(backup::Backup),
+    /// Fill an empty data folder from a backup
+    #[command(
+        after_help = "Example:\n  berth restore berth.tar --data /var/lib/berth --key secrets.key"
+    )]
+    Restore(backup::Restore),
     /// Run load tests against a server of its own
     #[command(
         after_help = "Example:\n  berth bench workloads --backends packed,guard --duration 5s"
     )]
     Bench(berth_loadtests::Args),
+    /// Print a script that lets a shell complete these commands
+    #[command(after_help = "Example:\n  source <(berth completions bash)")]
+    Completions { shell: clap_complete::Shell },
     #[command(name = child::COMMAND, hide = true)]
     Compile(child::Args),
 }
@@ -36,23 +106,44 @@ enum Command {
 pub fn main() -> ExitCode {
     let done = match Command::parse() {
         Command::Serve(args) => serve::run(args),
-        Command::Deploy(args) => deploy::run(&args),
+        Command::Deploy(args) => deploy::deploy(&args),
+        Command::Configure(args) => deploy::configure(&args),
+        Command::List(args) => functions::list(&args),
+        Command::Versions(args) => functions::versions(&args),
+        Command::Rollback(args) => functions::rollback(&args),
+        Command::Traffic(args) => functions::traffic(args),
+        Command::Delete(args) => functions::delete(&args),
+        Command::Logs(args) => logs::run(&args),
+        Command::Secret(command) => secret::run(command),
+        Command::Tenant(command) => tenant::run(command),
+        Command::Token(command) => token::run(command),
+        Command::Usage(args) => history::usage(&args),
+        Command::Audit(args) => history::audit(&args),
+        Command::Backup(args) => backup::backup(&args),
+        Command::Restore(args) => backup::restore(&args),
         Command::Bench(args) => berth_loadtests::run(&args),
+        Command::Completions { shell } => completions(shell),
         Command::Compile(args) => return child::main(&args),
     };
-    let Err(error) = done else { return ExitCode::SUCCESS };
-    eprintln!("error: {}", printable(&format!("{error:#}")));
-    ExitCode::FAILURE
+    match done {
+        Err(error) if !error.is::<output::Closed>() => {
+            let _ = writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
 }
 
-/// Escapes what could drive a terminal. A message may quote an artifact or a server.
-fn printable(text: &str) -> String {
-    let escape = |letter: char| {
-        if letter.is_control() && letter != '\n' {
-            letter.escape_default().collect()
-        } else {
-            letter.to_string()
-        }
-    };
-    text.chars().map(escape).collect()
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generators would offer the hidden commands too.
+    let all = Command::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut clap::Command::new("berth").subcommands(shown),
+        "berth",
+        &mut script,
+    );
+    output::print(String::from_utf8(script)?.trim_end())
 }

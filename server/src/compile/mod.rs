@@ -8,13 +8,14 @@ pub mod child;
 mod confine;
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
-use std::{fs, io};
+use std::{fmt, fs, io};
 
 use berth_sandbox::{Prepared, Refusal};
 use sha2::{Digest as _, Sha256};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
@@ -29,16 +30,33 @@ const CHECKSUM_BYTES: usize = 32;
 
 /// Names all that prepared code depends on.
 #[derive(Clone, Copy)]
-pub struct Key(Digest);
+pub struct Key {
+    artifact: Digest,
+    backend: BackendId,
+    format: Digest,
+}
 
 impl Key {
     pub fn new(artifact: Digest, backend: BackendId, format: &str) -> Self {
-        Self(Digest::of(format!("{artifact} {} {format}", backend.name()).as_bytes()))
+        Self { artifact, backend, format: Digest::of(format.as_bytes()) }
     }
 
     /// Covers the key too, so that a file under the wrong name is as bad as a damaged one.
     fn checksum(self, bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
-        Sha256::new().chain_update(self.0.hex()).chain_update(bytes).finalize().into()
+        Sha256::new().chain_update(self.to_string()).chain_update(bytes).finalize().into()
+    }
+}
+
+/// The name of its cache entry.
+impl fmt::Display for Key {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}.{}.{:.16}",
+            self.artifact.hex(),
+            self.backend.name(),
+            self.format.hex()
+        )
     }
 }
 
@@ -55,7 +73,7 @@ impl Compiler {
 
     /// Reads from the cache, unless the entry is missing or damaged. Blocks.
     pub fn cached(&self, key: Key) -> Option<Prepared> {
-        let mut bytes = fs::read(self.folder.cache().join(key.0.hex())).ok()?;
+        let mut bytes = fs::read(self.path(key)).ok()?;
         let checksum = bytes.split_off(bytes.len().checked_sub(CHECKSUM_BYTES)?);
         // SAFETY: only `keep` writes to the cache, which no other user can enter, and the checksum
         // shows that these are the bytes that it wrote under this key.
@@ -64,14 +82,40 @@ impl Compiler {
 
     /// Writes to the cache. A failure only costs another compile later. Blocks.
     pub fn keep(&self, key: Key, prepared: &Prepared) {
-        let parts = [prepared.bytes(), &key.checksum(prepared.bytes())];
-        if let Err(error) = self.folder.write(&self.folder.cache().join(key.0.hex()), &parts) {
+        let checksum = key.checksum(prepared.bytes());
+        if let Err(error) =
+            self.folder.write(&self.path(key), io::Read::chain(prepared.bytes(), &checksum[..]))
+        {
             tracing::warn!(%error, "cannot cache compiled code");
         }
     }
 
+    fn path(&self, key: Key) -> PathBuf {
+        self.folder.cache().join(key.to_string())
+    }
+
+    pub fn has(&self, key: Key) -> bool {
+        self.path(key).exists()
+    }
+
+    /// The names of the cache's entries. Blocks.
+    pub fn entries(&self) -> io::Result<Vec<String>> {
+        let name =
+            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+        fs::read_dir(self.folder.cache())?.map(name).collect()
+    }
+
+    /// Removes the entry `name`, if there is one. Blocks.
+    pub fn remove(&self, name: &str) {
+        let _ = fs::remove_file(self.folder.cache().join(name));
+    }
+
     /// Dropping the future kills the child.
-    pub async fn compile(&self, backend: BackendId, artifact: &[u8]) -> Result<Prepared, Refusal> {
+    pub async fn compile(
+        &self,
+        backend: BackendId,
+        artifact: fs::File,
+    ) -> Result<Prepared, Refusal> {
         let _job = self.jobs.acquire().await;
         let wall_s = self.limits.wall_s;
         let (status, output, message) =
@@ -100,7 +144,7 @@ impl Compiler {
     async fn run_child(
         &self,
         backend: BackendId,
-        artifact: &[u8],
+        artifact: fs::File,
     ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
         // This path holds even after an upgrade has replaced the file. With no `pre_exec` hook, the
         // child comes from `posix_spawn`, and the pool's page tables are not copied.
@@ -112,21 +156,14 @@ impl Compiler {
                 &self.limits.memory_mib.to_string(),
             ])
             .env_clear()
-            .stdin(Stdio::piped())
+            .stdin(artifact)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true)
             .spawn()?;
-        let (input, output, message) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let feed = async {
-            // A child that stops reading has failed, and its status will say how.
-            if let Some(mut input) = input {
-                let _ = input.write_all(artifact).await;
-            }
-        };
-        let ((), output, message) =
-            tokio::join!(feed, read(output, MAX_OUTPUT_BYTES), read(message, MAX_MESSAGE_BYTES));
+        let (output, message) = (child.stdout.take(), child.stderr.take());
+        let (output, message) =
+            tokio::join!(read(output, MAX_OUTPUT_BYTES), read(message, MAX_MESSAGE_BYTES));
         Ok((child.wait().await?, output?, message?))
     }
 

@@ -3,7 +3,7 @@
 mod host;
 mod load;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::host::{default_data, state_folder};
 use crate::backends::BackendId;
+use crate::folder::Folder;
 use crate::input::within;
+use crate::name::Name;
 
 /// Declares a group of settings, each with its default.
 macro_rules! settings {
@@ -29,7 +31,6 @@ macro_rules! settings {
         }
     };
 }
-pub(crate) use settings;
 
 settings!(Config {
     listen: String = "127.0.0.1:8080".into(),
@@ -43,6 +44,9 @@ settings!(Config {
     pool: Pool = Pool::default(),
     scheduler: Scheduler = Scheduler::default(),
     compile: Compile = Compile::default(),
+    code: Code = Code::default(),
+    retention: Retention = Retention::default(),
+    secrets: Secrets = Secrets::default(),
     metrics: Metrics = Metrics::default(),
     log: Log = Log::default(),
 });
@@ -50,6 +54,7 @@ settings!(Config {
 settings!(Routing {
     domain: String = "localhost".into(),
     by_path: bool = true,
+    url: Option<String> = None,
     trusted_proxies: Vec<IpNet> = Vec::new(),
 });
 
@@ -81,6 +86,23 @@ settings!(Scheduler {
 });
 
 settings!(Compile { cpu_s: u64 = 300, memory_mib: u64 = 4096, wall_s: u64 = 900, jobs: usize = 1 });
+
+settings!(Code {
+    loaded: usize = 4096,
+    loaded_mib: usize = (host::memory_bytes() / 8) >> 20,
+    idle_s: u64 = 900,
+    recent_s: u64 = DAY_S,
+});
+
+settings!(Retention {
+    function_log_kib: usize = 256,
+    all_logs_mib: usize = 256,
+    audit_entries: u64 = 100_000,
+    audit_days: u32 = 400,
+    usage_days: u32 = 400,
+});
+
+settings!(Secrets { key_file: Option<PathBuf> = None });
 
 settings!(Metrics { enabled: bool = true, open: bool = false, max_functions: usize = 1000 });
 
@@ -114,8 +136,12 @@ pub const DAY_MS: u64 = DAY_S * 1000;
 pub const MAX_MIB: usize = 1 << 30;
 
 impl Config {
+    pub fn key_file(&self) -> PathBuf {
+        self.secrets.key_file.clone().unwrap_or_else(|| Folder::at(&self.data).secrets_key())
+    }
+
     fn check(&self) -> Result<(), String> {
-        let Self { limits, pool, scheduler, compile, .. } = self;
+        let Self { limits, pool, scheduler, compile, code, retention, .. } = self;
         BackendId::named(&self.backend)?;
         within("workers", self.workers, 1..=1024)?;
         within("shutdown_ms", self.shutdown_ms, 0..=DAY_MS)?;
@@ -139,9 +165,17 @@ impl Config {
         within("compile.memory_mib", compile.memory_mib, 64..=MAX_MIB as u64)?;
         within("compile.wall_s", compile.wall_s, 1..=DAY_S)?;
         within("compile.jobs", compile.jobs, 1..=1024)?;
+        within("code.loaded", code.loaded, 1..=1_000_000)?;
+        within("code.loaded_mib", code.loaded_mib, 1..=MAX_MIB)?;
+        within("code.idle_s", code.idle_s, 1..=3650 * DAY_S)?;
+        within("retention.function_log_kib", retention.function_log_kib, 1..=16_384)?;
+        within("retention.all_logs_mib", retention.all_logs_mib, 0..=MAX_MIB)?;
+        within("retention.audit_entries", retention.audit_entries, 1..=1_000_000_000)?;
+        within("retention.audit_days", retention.audit_days, 1..=36_500)?;
+        within("retention.usage_days", retention.usage_days, 1..=36_500)?;
         within("metrics.max_functions", self.metrics.max_functions, 0..=1_000_000)?;
         let domain = &self.routing.domain;
-        if domain.split('.').any(|label| label.parse::<crate::name::Name>().is_err()) {
+        if domain.split('.').any(|label| label.parse::<Name>().is_err()) {
             return Err(format!(
                 "routing.domain is {domain:?}, but must be a lower-case host name, such as example.com"
             ));
@@ -151,6 +185,20 @@ impl Config {
 }
 
 impl Routing {
+    /// Where a function answers. The path form needs no DNS, so it is the one given where it will do.
+    pub fn url_of(&self, public: SocketAddr, tenant: &Name, function: &Name) -> String {
+        match (&self.url, public.port()) {
+            (Some(url), _) => {
+                url.replace("{tenant}", tenant.as_str()).replace("{function}", function.as_str())
+            }
+            _ if self.by_path && self.domain == "localhost" => {
+                format!("http://{public}/{tenant}/{function}/")
+            }
+            (_, 80) => format!("http://{function}.{tenant}.{}/", self.domain),
+            (_, port) => format!("http://{function}.{tenant}.{}:{port}/", self.domain),
+        }
+    }
+
     pub fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|range| range.contains(&peer))
     }

@@ -38,6 +38,7 @@ impl Body for Limited {
         let frame = frame.and_then(|frame| {
             let len = frame.data_ref().map_or(0, Bytes::len);
             self.remaining = self.remaining.checked_sub(len as u64).ok_or_else(too_large)?;
+            self.flight.release.meter.received(len as u64);
             Ok(frame)
         });
         Poll::Ready(Some(frame.inspect_err(|failure| self.flight.kill(failure.clone()))))

@@ -16,7 +16,7 @@ use hyper::body::{Body, Frame, SizeHint};
 use tracing::Span;
 
 use super::{Client, headers};
-use crate::registry::Function;
+use crate::registry::Release;
 use crate::telemetry::{RequestId, trace};
 use crate::workers::Flight;
 
@@ -26,7 +26,7 @@ pub(super) struct Exchange {
     pub span: Span,
     /// When its waiting and its wall limit began to count.
     pub arrived: Instant,
-    pub function: Option<Arc<Function>>,
+    pub release: Option<Arc<Release>>,
     pub running: Option<(Arc<Flight>, Reader)>,
     client: Arc<Client>,
     received: Instant,
@@ -45,7 +45,7 @@ impl Exchange {
             id_header: id.header(),
             span: trace::begin(id, head),
             arrived: received,
-            function: None,
+            release: None,
             running: None,
             line: client
                 .front
@@ -130,10 +130,13 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let (outcome, now) = (self.outcome(), Instant::now());
-        let (client, function, latency) =
-            (&self.client, self.function.as_deref(), now - self.received);
-        client.front.recorder.on(client.worker.index).request(function, outcome, latency, now);
-        trace::end(&self.span, function, self.status, outcome);
+        let (client, release, latency) =
+            (&self.client, self.release.as_deref(), now - self.received);
+        client.front.recorder.on(client.worker.index).request(release, outcome, latency, now);
+        if let Some(release) = release.filter(|_| self.refused.is_none()) {
+            release.meter.sent(self.bytes);
+        }
+        trace::end(&self.span, release, self.status, outcome);
         if let Some((method, uri)) = self.line.as_deref() {
             tracing::info!(
                 target: "berth::access",
@@ -142,8 +145,9 @@ impl Drop for Exchange {
                 method = method.as_str(),
                 // Without the query, which often holds secrets.
                 path = uri.path(),
-                tenant = function.map(|function| function.tenant.as_str()),
-                function = function.map(|function| function.name.as_str()),
+                tenant = release.map(|release| release.function.tenant.as_str()),
+                function = release.map(|release| release.function.name.as_str()),
+                version = release.map(|release| release.version.number),
                 status = self.status.map(|status| status.as_u16()),
                 outcome = outcome.map_or_else(ErrorKind::name, |()| "ok"),
                 bytes = self.bytes,

@@ -16,7 +16,8 @@ use tokio::time::timeout;
 use super::body::{Limited, too_large};
 use super::exchange::{Exchange, Reply};
 use super::{Client, headers, route};
-use crate::registry::Function;
+use crate::registry::Release;
+use crate::telemetry::GuestLog;
 use crate::workers::{Flight, Job};
 
 pub(super) async fn handle(
@@ -42,12 +43,12 @@ pub(super) async fn handle(
         host.host(),
         &mut head.uri,
     );
-    let Some(function) = found else {
-        return Ok(exchange
-            .fail(&ErrorKind::NoRoute.because("no function is deployed at this host and path")));
+    let release = match found {
+        Ok(release) => release,
+        Err(failure) => return Ok(exchange.fail(&failure)),
     };
-    exchange.function = Some(function.clone());
-    Ok(match start(&client, &mut exchange, function, head, body).await {
+    exchange.release = Some(release.clone());
+    Ok(match start(&client, &mut exchange, release, head, body).await {
         Ok(()) => exchange.answer().await,
         Err(failure) => exchange.fail(&failure),
     })
@@ -56,7 +57,7 @@ pub(super) async fn handle(
 async fn start(
     client: &Client,
     exchange: &mut Exchange,
-    function: Arc<Function>,
+    release: Arc<Release>,
     mut head: Parts,
     body: Incoming,
 ) -> Result<(), Failure> {
@@ -65,15 +66,15 @@ async fn start(
     if body.size_hint().lower() > remaining {
         return Err(too_large());
     }
-    let program = match function.code.program.get() {
-        Some(program) => program.clone(),
+    let program = match release.code.program() {
+        Some(program) => program,
         None => {
-            let program = Box::pin(load(client, &function)).await?;
+            let program = Box::pin(load(client, &release)).await?;
             exchange.restart_deadlines();
             program
         }
     };
-    let permit = admit(client, exchange, &function, program.needs())?;
+    let permit = admit(client, exchange, &release, program.needs())?;
     if !permit.is_seated() {
         let patience = Duration::from_millis(client.front.config.scheduler.queue_ms);
         let seated =
@@ -85,8 +86,8 @@ async fn start(
     }
 
     headers::vouch(&mut head.headers, client, exchange.id_header.clone());
-    let flight =
-        Flight::new(exchange.id, function, client.worker.clone(), permit, limits.log_kib << 10);
+    let log = GuestLog::new(exchange.id, limits.log_kib << 10, &client.front.config.retention);
+    let flight = Flight::new(release, client.worker.clone(), permit, log);
     let (writer, reader) = response::channel(&head.method);
     let body = RequestBody::new(Limited { body, remaining, flight: flight.clone() });
     let job = Job::new(
@@ -102,27 +103,27 @@ async fn start(
     Ok(())
 }
 
-async fn load(client: &Client, function: &Arc<Function>) -> Result<Arc<dyn Program>, Failure> {
-    let patience = Duration::from_millis(function.limits.wall_ms);
-    let loaded = timeout(patience, client.front.registry.load_stored(function)).await;
+async fn load(client: &Client, release: &Arc<Release>) -> Result<Arc<dyn Program>, Failure> {
+    let patience = Duration::from_millis(release.limits.wall_ms);
+    let loaded = timeout(patience, client.front.registry.load_release(release)).await;
     loaded.map_err(|_| ErrorKind::Overloaded.because("the function is still being loaded"))?
 }
 
 fn admit(
     client: &Client,
     exchange: &Exchange,
-    function: &Function,
+    release: &Release,
     needs: Needs,
 ) -> Result<Permit, Failure> {
     // The tenant's quota may have been lowered since the deploy.
     needs
-        .fit(function.limits.memory_bytes())
+        .fit(release.limits.memory_bytes())
         .map_err(|refusal| ErrorKind::MemoryLimit.because(refusal.to_string()))?;
     let demand = Demand { slots: needs.slots, memory_bytes: needs.memory_bytes };
-    let in_flight = (&function.in_flight, function.limits.concurrency);
+    let in_flight = (&release.function.in_flight, release.limits.concurrency);
     client
         .front
         .admission
-        .admit(&function.account, in_flight, demand, client.worker.time(exchange.arrived))
+        .admit(&release.account, in_flight, demand, client.worker.time(exchange.arrived))
         .map_err(Flight::denied)
 }

@@ -1,89 +1,88 @@
 //! Tenants and their functions: stored durably, and published to the request path.
 
+mod audit;
 mod catalog;
-mod deploy;
-mod load;
-mod records;
+mod change;
+mod code;
+mod error;
+pub mod records;
+mod secrets;
 mod store;
+mod upkeep;
+mod usage;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::fs::File;
+use std::sync::Arc;
 
-use anyhow::Context;
 use arc_swap::{ArcSwap, Guard};
-use berth_sandbox::Refusal;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
-pub use self::catalog::{Catalog, Function};
-pub use self::deploy::Change;
-pub use self::records::{Digest, TenantRecord};
-use self::store::Store;
-use crate::backends::{BackendId, Backends};
+pub use self::audit::AuditEntry;
+pub use self::catalog::{Catalog, Function, FunctionState, Release, Tenant};
+pub use self::change::{Actor, Deploy, Precondition, Target, TenantChange};
+pub use self::code::Backlog;
+use self::code::Resident;
+pub use self::error::Error;
+pub use self::records::Digest;
+use self::records::Version;
+pub use self::secrets::{Keyring, MAX_SECRET_BYTES};
+use self::store::{Artifacts, Store, Table, View, function_key, numbered};
+pub use self::store::{Staged, Upload, backup};
+pub use self::usage::UsageRow;
+use crate::backends::Backends;
 use crate::compile::Compiler;
 use crate::config::Config;
 use crate::folder::Folder;
 use crate::name::Name;
 
-/// Why a change was not made. Each text names the cause.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Invalid(String),
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("{0:#}")]
-    Internal(#[from] anyhow::Error),
-}
-
-type Turn = tokio::sync::Mutex<()>;
-
 pub struct Registry {
+    config: Arc<Config>,
     catalog: ArcSwap<Catalog>,
-    /// Held from a commit until it is published, so that the catalog changes in the store's order.
-    publishing: Mutex<()>,
-    /// Deploys of one function take turns, since each builds on the settings of the last.
-    turns: Mutex<HashMap<(Name, Name), Weak<Turn>>>,
+    /// Held from reading the catalog for a change until the next one is published.
+    writer: Mutex<change::Writer>,
     store: Store,
+    artifacts: Artifacts,
     compiler: Compiler,
     backends: Arc<Backends>,
-    default_backend: String,
+    resident: Resident,
+    loads: Semaphore,
     /// The runtime for slow work, which must stay off the workers.
     control: Handle,
+    _lock: File,
 }
 
 impl Registry {
-    /// Reads what is stored. Programs are loaded when they are first needed.
+    /// Locks the data folder and reads its records. Programs are loaded when they are first needed.
     pub fn open(
-        config: &Config,
+        config: &Arc<Config>,
         folder: &Folder,
         backends: Arc<Backends>,
     ) -> anyhow::Result<Arc<Self>> {
-        let store = Store::open(folder)?;
-        let mut catalog = Catalog::default();
-        for (tenant, record) in store.tenants()? {
-            catalog.set_tenant(&tenant, record);
+        let lock = folder.lock()?;
+        let store = Store::open(&folder.database())?;
+        let mut keys = Keyring::find(&config.key_file())?;
+        // Reading comes first, so that no new key is made in place of one that is missing.
+        let catalog = Catalog::read(&store.view()?, &keys)?;
+        if keys.current().is_none() {
+            keys.add_key()?;
         }
-        for (tenant, name, version) in store.functions()? {
-            let backend = BackendId::named(&version.settings.backend).map_err(anyhow::Error::msg);
-            let backend = backend.with_context(|| format!("cannot serve {tenant}/{name}"))?;
-            let function = catalog.set_function(&tenant, &name, version, backend, Arc::default());
-            function.with_context(|| {
-                format!("the database is damaged: {tenant}/{name} has no tenant")
-            })?;
-        }
-        Ok(Arc::new(Self {
+        let registry = Self {
+            config: config.clone(),
+            writer: Mutex::new(change::Writer::new(keys, &catalog)),
             catalog: ArcSwap::from_pointee(catalog),
-            publishing: Mutex::default(),
-            turns: Mutex::default(),
             store,
+            artifacts: Artifacts(folder.clone()),
             compiler: Compiler::new(&config.compile, folder),
             backends,
-            default_backend: config.backend.clone(),
+            resident: Resident::new(&config.code),
+            loads: Semaphore::new(code::MAX_LOADS),
             control: Handle::current(),
-        }))
+            _lock: lock,
+        };
+        registry.reseal_at_start()?;
+        Ok(Arc::new(registry))
     }
 
     /// What is serving now. Do not hold it across a wait.
@@ -91,55 +90,43 @@ impl Registry {
         self.catalog.load()
     }
 
-    pub fn tenant(&self, tenant: &Name) -> Result<TenantRecord, Error> {
-        let record = self.catalog().tenant(tenant.as_str()).map(|found| found.record.clone());
-        record.ok_or_else(|| {
-            Error::NotFound(format!(
-                "there is no tenant {tenant}; create it with PUT /v1/tenants/{tenant}"
-            ))
-        })
+    pub fn tenant(&self, name: &Name) -> Result<Arc<Tenant>, Error> {
+        self.catalog().tenants.get(name).cloned().ok_or_else(|| no_tenant(name))
     }
 
-    pub fn function(&self, tenant: &Name, name: &Name) -> Result<Arc<Function>, Error> {
-        self.tenant(tenant)?;
-        let function = self.catalog().function(tenant.as_str(), name.as_str()).cloned();
-        function.ok_or_else(|| {
-            Error::NotFound(format!("{tenant} has no function {name}; deploy it with PUT"))
-        })
+    pub fn upload(&self) -> Result<Upload, Error> {
+        Ok(self.artifacts.upload()?)
     }
 
-    /// Creates or replaces a tenant's record, and says whether the tenant is new.
-    pub async fn put_tenant(
+    /// How many programs are loaded, and their bytes.
+    pub fn loaded(&self) -> (usize, usize) {
+        self.resident.size()
+    }
+
+    /// Those of these versions that are still kept.
+    pub async fn versions(
         self: &Arc<Self>,
-        tenant: Name,
-        record: TenantRecord,
-    ) -> Result<bool, Error> {
-        record.check().map_err(Error::Invalid)?;
-        let put = move |store: &Store, catalog: &mut Catalog| {
-            let created = catalog.tenant(tenant.as_str()).is_none();
-            store.put_tenant(&tenant, &record)?;
-            catalog.set_tenant(&tenant, record);
-            Ok(created)
-        };
-        self.publish(put).await
-    }
-
-    /// Runs `change`, which commits to the store and then edits the next catalog, to its end even if
-    /// the caller goes away.
-    async fn publish<T: Send + 'static>(
-        self: &Arc<Self>,
-        change: impl FnOnce(&Store, &mut Catalog) -> anyhow::Result<T> + Send + 'static,
-    ) -> Result<T, Error> {
-        self.blocking(|registry| {
-            let _publishing = registry.publishing.lock();
-            let mut catalog = Catalog::clone(&registry.catalog());
-            let result = change(&registry.store, &mut catalog)?;
-            registry.catalog.store(Arc::new(catalog));
-            Ok(result)
+        function: &Function,
+        numbers: Vec<u64>,
+    ) -> Result<Vec<Version>, Error> {
+        let key = function_key(&function.state.tenant, &function.state.name);
+        self.read(move |view| {
+            let found = numbers.iter().filter_map(|&number| {
+                view.get(Table::Versions, &numbered(&key, number)).transpose()
+            });
+            found.collect()
         })
         .await
     }
 
+    async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&View) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.blocking(|registry| Ok(read(&registry.store.view()?)?)).await
+    }
+
+    /// Runs `work` to its end, even if the caller goes away.
     async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
@@ -147,4 +134,11 @@ impl Registry {
         let registry = self.clone();
         self.control.spawn_blocking(move || work(&registry)).await.map_err(anyhow::Error::from)?
     }
+}
+
+/// Also the answer to a token of another tenant, which must not learn whether this one exists.
+pub fn no_tenant(name: &Name) -> Error {
+    Error::NotFound(format!(
+        "there is no tenant {name} that this token can see; an operator creates one with PUT /v1/tenants/{name}"
+    ))
 }

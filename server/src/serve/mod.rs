@@ -6,22 +6,20 @@ mod sockets;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Context;
 use berth_pool::{Feature, Kernel, Options};
 use berth_scheduler::{Admission, Capacity};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::Semaphore;
 
-use crate::admin::{self, Admin, Token};
+use crate::admin::{self, Admin, Phase};
 use crate::backends::{BackendId, Backends};
 use crate::config::Config;
 use crate::folder::{Address, Folder};
 use crate::front::{Front, Listening};
 use crate::name::Name;
-use crate::registry::Registry;
+use crate::registry::{Backlog, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::logging::Logging;
 use crate::workers::Workers;
@@ -43,7 +41,7 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
     sockets::raise_descriptor_limit();
     let backends = open_backends(&config)?;
     let registry = Registry::open(&config, &folder, backends.clone())?;
-    let token = Token::of_operator(&folder)?;
+    let operator = admin::operator_token(&folder)?;
     let (public, private) =
         (sockets::listen(&config.listen, "--listen")?, sockets::listen(&config.admin, "--admin")?);
     let (address, admin_address) = (sockets::reachable(&public)?, sockets::reachable(&private)?);
@@ -73,18 +71,21 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
     };
     let listening = Listening::start(front, &public, &workers.all)?;
     drop(public);
+    let backlog = registry.backlog()?;
     let admin = Arc::new(Admin {
         config: config.clone(),
-        token,
-        registry,
+        operator,
+        registry: registry.clone(),
         backends: backends.clone(),
         admission,
         recorder,
         dropped_records: logging.dropped.clone(),
         public: address,
-        ready: true.into(),
-        uploads: Semaphore::new(admin::MAX_UPLOADS),
+        phase: if backlog.recent.is_empty() { Phase::Ready } else { Phase::Warming }.into(),
+        deploys: ().into(),
     });
+    tokio::spawn(warm(admin.clone(), backlog));
+    tokio::spawn(registry.clone().upkeep());
     tokio::spawn(admin::serve(admin.clone(), tokio::net::TcpListener::from_std(private)?));
     tokio::spawn(sweep(backends, Duration::from_millis(config.pool.idle_ms)));
 
@@ -94,9 +95,9 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
         admin_url: format!("http://{admin_address}"),
     };
     greet(&admin, &folder, &address, fallback.as_ref());
-    folder
-        .announce(&address)
-        .with_context(|| format!("cannot write to {}", folder.path().display()))?;
+    if let Err(error) = folder.announce(&address) {
+        tracing::warn!(%error, "cannot write server.json, so commands on this machine will need BERTH_URL and BERTH_TOKEN");
+    }
 
     stop_signal(&mut signals).await;
     tracing::info!("stopping: no new connections; waiting for the requests in flight");
@@ -106,7 +107,7 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
         () = stop_signal(&mut signals) => tracing::warn!("cutting off requests on a second signal"),
     }
     folder.withdraw();
-    Ok(())
+    registry.save_usage().await.context("cannot save the last seconds of usage")
 }
 
 fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
@@ -134,7 +135,9 @@ fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
 fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Name>) {
     let hello = admin.registry.catalog().function(Name::DEFAULT_TENANT, seed::HELLO).cloned();
     let example = match (fallback, hello) {
-        (None, Some(hello)) => admin::url(&admin.config.routing, admin.public, &hello),
+        (None, Some(hello)) => {
+            admin.config.routing.url_of(admin.public, &hello.state.tenant, &hello.state.name)
+        }
         _ => format!("{}/", address.url),
     };
     let (admin_url, data) = (&address.admin_url, folder.path().display());
@@ -143,6 +146,14 @@ fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Na
         std::io::stdout(),
         "Berth is serving.\n  Try:        {example}\n  Admin API:  {admin_url}\n  Data:       {data}"
     );
+}
+
+async fn warm(admin: Arc<Admin>, backlog: Backlog) {
+    admin.registry.warm(backlog.recent, true).await;
+    if let phase @ Phase::Warming = &mut *admin.phase.lock() {
+        *phase = Phase::Ready;
+    }
+    admin.registry.warm(backlog.rest, false).await;
 }
 
 async fn sweep(backends: Arc<Backends>, idle: Duration) {
@@ -161,10 +172,10 @@ async fn stop_signal([terminate, interrupt]: &mut [Signal; 2]) {
 
 /// Waits for the open connections, for guests that work on after responding, and for deploys.
 async fn drain(admin: &Admin, listening: &Listening) {
-    admin.ready.store(false, Relaxed);
+    *admin.phase.lock() = Phase::Stopping;
     listening.close();
     while listening.connections() + admin.admission.usage().slots > 0
-        || admin.uploads.available_permits() < admin::MAX_UPLOADS
+        || admin.deploys.try_write().is_err()
     {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }

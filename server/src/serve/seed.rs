@@ -4,30 +4,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::name::Name;
-use crate::registry::{Change, Digest, Registry, TenantRecord};
+use crate::registry::{Actor, Deploy, Digest, Precondition, Registry, Target, TenantChange};
 
 pub(super) const HELLO: &str = "hello";
 
 /// Gives a new data folder the default tenant and its hello.
 pub(super) async fn hello(registry: &Arc<Registry>) -> anyhow::Result<()> {
-    if !registry.catalog().is_empty() {
+    if !registry.is_new().await? {
         return Ok(());
     }
-    registry.put_tenant(Name::default_tenant(), TenantRecord::default()).await?;
-    let change = Change {
-        artifact: Some(wat::parse_str(include_str!("hello.wat"))?.into()),
-        settings: json!({}),
-    };
-    let name = HELLO.parse().map_err(anyhow::Error::msg)?;
-    registry
-        .deploy(Name::default_tenant(), name, change)
-        .await
-        .context("cannot deploy the built-in hello")?;
-    Ok(())
+    let (name, artifact) =
+        (HELLO.parse().map_err(anyhow::Error::msg)?, wat::parse_str(include_str!("hello.wat"))?);
+    deploy(registry, name, &artifact, json!({})).await.context("cannot deploy the built-in hello")
 }
 
 /// Deploys `path` for the default tenant, unless it is serving already, and returns its name.
@@ -44,25 +36,47 @@ pub(super) async fn file(
         "{} is larger than the {limit} MiB of limits.artifact_mib",
         path.display()
     );
-    let (tenant, name) = (
-        Name::default_tenant(),
-        Name::of_file(path).or_else(|_| "main".parse()).map_err(anyhow::Error::msg)?,
-    );
-    let serving = registry.function(&tenant, &name).ok();
-    match serving.filter(|last| {
-        last.version.digest == Digest::of(&artifact) && last.backend.name() == config.backend
-    }) {
-        Some(same) => drop(registry.load_stored(&same).await?),
-        None => {
-            let change = Change {
-                artifact: Some(artifact.into()),
-                settings: json!({"backend": config.backend}),
-            };
-            registry
-                .deploy(tenant, name.clone(), change)
-                .await
-                .with_context(|| format!("cannot serve {}", path.display()))?;
+    let name = Name::of_file(path).or_else(|_| "main".parse()).map_err(anyhow::Error::msg)?;
+    let function = registry.catalog().function(Name::DEFAULT_TENANT, name.as_str()).cloned();
+    let serving: Vec<_> = function.iter().flat_map(|function| function.serving()).collect();
+    match serving[..] {
+        [only]
+            if only.version.digest == Digest::of(&artifact)
+                && only.version.settings.backend == config.backend =>
+        {
+            registry.load_release(only).await?;
+        }
+        _ => {
+            let deployed =
+                deploy(registry, name.clone(), &artifact, json!({"backend": config.backend})).await;
+            deployed.with_context(|| format!("cannot serve {}", path.display()))?;
         }
     }
     Ok(name)
+}
+
+async fn deploy(
+    registry: &Arc<Registry>,
+    name: Name,
+    artifact: &[u8],
+    settings: Value,
+) -> anyhow::Result<()> {
+    let tenant = Name::default_tenant();
+    if registry.tenant(&tenant).is_err() {
+        registry
+            .change_tenant(&Actor::Server, tenant.clone(), TenantChange::Put(json!({})))
+            .await?;
+    }
+    let mut upload = registry.upload()?;
+    upload.write(artifact).await?;
+    let target = Target { tenant, name, precondition: Precondition::default() };
+    let deploy = Deploy {
+        target,
+        artifact: Some(upload.finish().await?),
+        settings,
+        base: None,
+        activate: true,
+    };
+    registry.deploy(&Actor::Server, deploy).await?;
+    Ok(())
 }

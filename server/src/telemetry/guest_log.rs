@@ -1,11 +1,15 @@
-//! Puts one request's output and failure in the log, within its limit.
+//! Puts one request's output and failure in its function's log and the server's, within its limit.
 //!
-//! The guest's text is always a string field, which both formats quote and escape.
+//! The guest's text is always a string field, which both formats of the server's log quote and escape.
+
+use std::sync::Arc;
 
 use berth_sandbox::{ErrorKind, Failure, Stream};
 
-use super::RequestId;
-use crate::registry::Function;
+use super::{LogEntry, RequestId};
+use crate::config::Retention;
+use crate::registry::Release;
+use crate::time::Time;
 
 /// A shorter line is charged as this long, since each costs a whole log record.
 const MIN_LINE_BYTES: usize = 32;
@@ -17,18 +21,25 @@ const MAX_RECORDS_PER_WRITE: usize = 16;
 const MAX_DETAIL_BYTES: usize = 16 << 10;
 
 pub struct GuestLog {
-    /// `None` once the limit has been reported.
+    id: RequestId,
+    retention: Retention,
+    /// `None` once the limit has been reached.
     remaining: Option<usize>,
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
 }
 
 impl GuestLog {
-    pub fn new(limit: usize) -> Self {
-        Self { remaining: Some(limit), partial: Default::default() }
+    pub fn new(id: RequestId, limit: usize, retention: &Retention) -> Self {
+        Self {
+            id,
+            retention: retention.clone(),
+            remaining: Some(limit),
+            partial: Default::default(),
+        }
     }
 
-    pub fn write(&mut self, id: RequestId, function: &Function, stream: Stream, mut bytes: &[u8]) {
+    pub fn write(&mut self, release: &Release, stream: Stream, mut bytes: &[u8]) {
         let mut records = 0;
         while let Some(remaining) = self.remaining.filter(|_| !bytes.is_empty()) {
             records += 1;
@@ -46,45 +57,79 @@ impl GuestLog {
                 .checked_sub(line.len())
                 .map(|remaining| remaining.saturating_sub(padding));
             if self.remaining.is_none() {
-                self.flush(id, function);
-                tracing::info!(target: "berth::guest", request_id = %id, tenant = %function.tenant, function = %function.name,
-                    "output truncated at limits.log_kib");
+                self.flush(release, true);
+                self.record(release, "berth", None, "output truncated at limits.log_kib");
             } else if end.is_some() {
-                self.emit(id, function, stream);
+                self.emit(release, stream, false);
             }
             bytes = rest;
         }
     }
 
     /// Logs what is left, and the failure if there was one.
-    pub fn close(&mut self, id: RequestId, function: &Function, failure: Option<&Failure>) {
-        self.flush(id, function);
-        let Some(Failure { kind, detail }) = failure else { return };
-        let (tenant, name, detail) = (
-            &function.tenant,
-            &function.name,
-            &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)],
-        );
-        if matches!(kind, ErrorKind::Overloaded | ErrorKind::Cancelled) {
-            // These come in floods, and at the worst of times.
-            tracing::debug!(target: "berth::guest", request_id = %id, %tenant, function = %name, kind = kind.name(), detail, "failed");
-        } else {
-            tracing::warn!(target: "berth::guest", request_id = %id, %tenant, function = %name, kind = kind.name(), detail, "failed");
+    pub fn close(&mut self, release: &Release, failure: Option<&Failure>) {
+        self.flush(release, failure.is_some());
+        if let Some(Failure { kind, detail }) = failure {
+            let kept = &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)];
+            self.record(
+                release,
+                "berth",
+                Some(*kind),
+                &release.secrets.mask.hide(kept, kept.len() < detail.len()),
+            );
         }
     }
 
-    fn flush(&mut self, id: RequestId, function: &Function) {
-        self.emit(id, function, Stream::Out);
-        self.emit(id, function, Stream::Err);
+    fn flush(&mut self, release: &Release, cut: bool) {
+        self.emit(release, Stream::Out, cut);
+        self.emit(release, Stream::Err, cut);
     }
 
-    fn emit(&mut self, id: RequestId, function: &Function, stream: Stream) {
-        let line = &mut self.partial[stream as usize];
+    fn emit(&mut self, release: &Release, stream: Stream, cut: bool) {
+        let line = std::mem::take(&mut self.partial[stream as usize]);
         if !line.is_empty() {
-            tracing::info!(target: "berth::guest", request_id = %id, tenant = %function.tenant, function = %function.name,
-                text = String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']),
-                "{}", if stream == Stream::Out { "stdout" } else { "stderr" });
-            line.clear();
+            let text = String::from_utf8_lossy(&line);
+            let text = release.secrets.mask.hide(text.trim_end_matches(['\r', '\n']), cut);
+            self.record(
+                release,
+                if stream == Stream::Out { "stdout" } else { "stderr" },
+                None,
+                &text,
+            );
         }
+    }
+
+    fn record(
+        &self,
+        release: &Release,
+        stream: &'static str,
+        error: Option<ErrorKind>,
+        text: &str,
+    ) {
+        let (request_id, version) = (self.id, release.version.number);
+        let (tenant, function, kind) =
+            (&release.function.tenant, &release.function.name, error.map(ErrorKind::name));
+        match error {
+            None => {
+                tracing::info!(target: "berth::guest", %request_id, %tenant, %function, version, text, "{stream}")
+            }
+            // These come in floods, and at the worst of times.
+            Some(ErrorKind::Overloaded | ErrorKind::Cancelled) => {
+                tracing::debug!(target: "berth::guest", %request_id, %tenant, %function, version, kind, detail = text, "failed");
+            }
+            Some(_) => {
+                tracing::warn!(target: "berth::guest", %request_id, %tenant, %function, version, kind, detail = text, "failed")
+            }
+        }
+        let entry = LogEntry {
+            id: 0,
+            time: Time::now(),
+            version,
+            request_id,
+            stream,
+            error: kind,
+            text: Arc::from(text),
+        };
+        release.function.log.push(entry, &self.retention);
     }
 }

@@ -10,6 +10,7 @@ use prometheus::proto::{
 
 use super::recorder::{BOUNDS_US, BackendCounts, Durations, Phases, Recorder};
 use crate::backends::{BackendId, Backends};
+use crate::name::Name;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -36,16 +37,25 @@ const FUNCTION_CPU: Family = Family(
 const QUEUED: Family =
     Family("berth_queued_requests", "Requests that wait for a slot or for memory.");
 const MEMORY: Family = Family("berth_memory_bytes", "Memory charged to live sandboxes.");
+const LOADED: Family = Family("berth_loaded_programs", "Artifacts whose code is in memory.");
+const LOADED_BYTES: Family = Family("berth_loaded_bytes", "The code and images of those.");
 const DROPPED: Family = Family(
     "berth_log_records_dropped_total",
     "Log records dropped because the log was not read fast enough.",
 );
 
+/// What is read from outside the recorder.
+pub struct Gauges {
+    pub usage: Usage,
+    pub dropped_records: usize,
+    /// How many programs are loaded, and their bytes.
+    pub loaded: (usize, usize),
+}
+
 pub fn render(
     recorder: &Recorder,
     backends: &Backends,
-    usage: Usage,
-    dropped_records: usize,
+    gauges: &Gauges,
 ) -> prometheus::Result<String> {
     let mut page = Page::default();
     for (index, name) in BackendId::all().map(BackendId::name).chain(["none"]).enumerate() {
@@ -56,28 +66,19 @@ pub fn render(
             page.sandboxes(name, &workers, &backend.stats());
         }
     }
-    let series = recorder.series.lock().clone();
-    for (index, [tenant, function]) in series.iter().enumerate() {
-        let workers: Vec<_> = recorder
-            .shards
-            .iter()
-            .filter_map(|shard| Some(shard.0.lock().functions.get(index)?.0))
-            .collect();
-        let labels = [("tenant", tenant.as_str()), ("function", function)];
-        page.counter(
-            &FUNCTION_REQUESTS,
-            &labels,
-            workers.iter().map(|counts| counts.requests as f64).sum(),
-        );
-        page.counter(
-            &FUNCTION_CPU,
-            &labels,
-            workers.iter().map(|counts| counts.cpu.as_secs_f64()).sum(),
-        );
-    }
-    page.gauge(&QUEUED, &[], usage.queue);
-    page.gauge(&MEMORY, &[], usage.memory_bytes);
-    page.counter(&DROPPED, &[], dropped_records as f64);
+    page.functions(recorder, None);
+    page.gauge(&QUEUED, &[], gauges.usage.queue);
+    page.gauge(&MEMORY, &[], gauges.usage.memory_bytes);
+    page.gauge(&LOADED, &[], gauges.loaded.0);
+    page.gauge(&LOADED_BYTES, &[], gauges.loaded.1);
+    page.counter(&DROPPED, &[], gauges.dropped_records as f64);
+    TextEncoder::new().encode_to_string(&page.0)
+}
+
+/// Only the series that tell nothing of other tenants.
+pub fn of_tenant(recorder: &Recorder, tenant: &Name) -> prometheus::Result<String> {
+    let mut page = Page::default();
+    page.functions(recorder, Some(tenant));
     TextEncoder::new().encode_to_string(&page.0)
 }
 
@@ -85,6 +86,20 @@ pub fn render(
 struct Page(Vec<MetricFamily>);
 
 impl Page {
+    fn functions(&mut self, recorder: &Recorder, tenant: Option<&Name>) {
+        for (place, [tenant, function]) in recorder.series.list(tenant) {
+            let (mut requests, mut cpu) = (0, 0.0);
+            for shard in &recorder.shards {
+                if let Some(counts) = shard.0.lock().function(place) {
+                    (requests, cpu) = (requests + counts.requests, cpu + counts.cpu.as_secs_f64());
+                }
+            }
+            let labels = [("tenant", tenant.as_str()), ("function", &function)];
+            self.counter(&FUNCTION_REQUESTS, &labels, requests as f64);
+            self.counter(&FUNCTION_CPU, &labels, cpu);
+        }
+    }
+
     fn requests(&mut self, backend: &str, workers: &[BackendCounts]) {
         let mut outcome = |name, count: u64| {
             self.counter(&REQUESTS, &[("backend", backend), ("outcome", name)], count as f64)

@@ -1,25 +1,21 @@
 //! Counts requests. Each worker has counters of its own, whose lock only a reader ever contends for.
 
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use berth_sandbox::ErrorKind;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::series::{Index, Place};
 use super::window::Window;
 use crate::backends::{BackendId, REGISTERED};
 use crate::config;
-use crate::name::Name;
-use crate::registry::Function;
+use crate::registry::Release;
 
 /// The upper bounds of the duration histograms, in microseconds.
 pub(super) const BOUNDS_US: [u32; 21] = [
     10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
     1_000_000, 2_500_000, 5_000_000, 10_000_000, 30_000_000, 60_000_000,
 ];
-
-/// The labels of all the functions beyond the cap together. No name can have an underscore.
-const OTHER: &str = "_other";
 
 /// Where a request's time went. `start` and `run` include any waiting between slices.
 #[derive(Default)]
@@ -32,18 +28,6 @@ pub struct Phases {
 
 impl Phases {
     pub(super) const NAMES: [&str; 4] = ["queue", "start", "run", "reset"];
-}
-
-/// One function's place among the counters, which it gets at its first request.
-pub struct Series {
-    labels: [Name; 2],
-    index: OnceLock<usize>,
-}
-
-impl Series {
-    pub fn new(tenant: &Name, function: &Name) -> Self {
-        Self { labels: [tenant.clone(), function.clone()], index: OnceLock::new() }
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,10 +55,12 @@ pub(super) struct BackendCounts {
     pub preemptions: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct FunctionCounts {
+    serial: u64,
     pub requests: u64,
     pub cpu: Duration,
+    pub window: Window,
 }
 
 /// One worker's counters.
@@ -83,7 +69,13 @@ pub(super) struct Shard {
     /// By [`BackendId`], and then one for the requests that reached no function.
     pub backends: [(BackendCounts, Window); REGISTERED.len() + 1],
     /// By series. It may be shorter than the list of them.
-    pub functions: Vec<(FunctionCounts, Window)>,
+    functions: Vec<FunctionCounts>,
+}
+
+impl Shard {
+    pub fn function(&self, place: Place) -> Option<&FunctionCounts> {
+        self.functions.get(place.index).filter(|counts| counts.serial == place.serial)
+    }
 }
 
 #[derive(Default)]
@@ -94,30 +86,22 @@ pub struct Recorder {
     config: config::Metrics,
     pub(super) origin: Instant,
     pub(super) shards: Vec<Padded>,
-    /// The tenant and function of each series.
-    pub(super) series: Mutex<Vec<[String; 2]>>,
+    pub(super) series: Index,
 }
 
 impl Recorder {
     pub fn new(config: &config::Metrics, workers: usize) -> Self {
         let shards = (0..workers).map(|_| Padded::default()).collect();
-        Self { config: config.clone(), origin: Instant::now(), shards, series: Mutex::default() }
+        Self {
+            config: config.clone(),
+            origin: Instant::now(),
+            shards,
+            series: Index::new(config.max_functions),
+        }
     }
 
     pub fn on(&self, worker: usize) -> WorkerRecorder<'_> {
         WorkerRecorder { recorder: self, worker }
-    }
-
-    fn index(&self, series: &Series) -> usize {
-        *series.index.get_or_init(|| {
-            let (mut all, cap) = (self.series.lock(), self.config.max_functions);
-            match all.len() {
-                len if len < cap => all.push(series.labels.each_ref().map(Name::to_string)),
-                len if len == cap => all.push([OTHER; 2].map(str::to_owned)),
-                _ => {}
-            }
-            all.len() - 1
-        })
     }
 }
 
@@ -128,10 +112,10 @@ pub struct WorkerRecorder<'a> {
 }
 
 impl WorkerRecorder<'_> {
-    /// A response has ended. `function` is `None` if the request reached none.
+    /// A response has ended. `release` is `None` if the request reached none.
     pub fn request(
         self,
-        function: Option<&Function>,
+        release: Option<&Release>,
         outcome: Result<(), ErrorKind>,
         latency: Duration,
         now: Instant,
@@ -139,22 +123,22 @@ impl WorkerRecorder<'_> {
         let Some(mut shard) = self.shard() else { return };
         let now = now - self.recorder.origin;
         let (counts, window) = &mut shard.backends
-            [function.map_or(REGISTERED.len(), |function| function.backend.index())];
+            [release.map_or(REGISTERED.len(), |release| release.backend().index())];
         *outcome.map_or_else(|kind| &mut counts.failed[kind as usize], |()| &mut counts.ok) += 1;
         counts.latency.record(latency);
         window.record(now, latency, outcome.is_err());
-        if let Some(function) = function {
-            let (counts, window) = self.function(&mut shard, function);
+        if let Some(release) = release {
+            let counts = self.function(&mut shard, release);
             counts.requests += 1;
-            window.record(now, latency, outcome.is_err());
+            counts.window.record(now, latency, outcome.is_err());
         }
     }
 
     /// A guest has had a slice.
-    pub fn slice(self, function: &Function, cpu: Duration, preempted: bool) {
+    pub fn slice(self, release: &Release, cpu: Duration, preempted: bool) {
         let Some(mut shard) = self.shard() else { return };
-        shard.backends[function.backend.index()].0.preemptions += u64::from(preempted);
-        self.function(&mut shard, function).0.cpu += cpu;
+        shard.backends[release.backend().index()].0.preemptions += u64::from(preempted);
+        self.function(&mut shard, release).cpu += cpu;
     }
 
     /// A sandbox has been cleaned.
@@ -172,14 +156,13 @@ impl WorkerRecorder<'_> {
         self.recorder.config.enabled.then(|| self.recorder.shards[self.worker].0.lock())
     }
 
-    fn function<'s>(
-        self,
-        shard: &'s mut Shard,
-        function: &Function,
-    ) -> &'s mut (FunctionCounts, Window) {
-        let index = self.recorder.index(&function.series);
+    fn function<'s>(self, shard: &'s mut Shard, release: &Release) -> &'s mut FunctionCounts {
+        let Place { index, serial } = self.recorder.series.place(&release.function.series);
         if shard.functions.len() <= index {
             shard.functions.resize_with(index + 1, Default::default);
+        }
+        if shard.functions[index].serial != serial {
+            shard.functions[index] = FunctionCounts { serial, ..FunctionCounts::default() };
         }
         &mut shard.functions[index]
     }

@@ -1,11 +1,14 @@
 //! The id that joins a response to its log lines.
 
 use std::fmt;
+use std::str::FromStr;
 
 use http::HeaderValue;
+use serde::{Deserialize, Serialize};
 
 /// Random, so that it tells a tenant nothing about how many requests others get.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct RequestId([u8; 12]);
 
 impl RequestId {
@@ -26,3 +29,15 @@ impl fmt::Display for RequestId {
         formatter.write_str(&hex::encode(self.0))
     }
 }
+
+impl FromStr for RequestId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not a berth-request-id"))
+    }
+}
+
+crate::input::as_text!(RequestId);

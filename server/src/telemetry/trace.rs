@@ -13,7 +13,7 @@ use tracing::field::Empty;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::RequestId;
-use crate::registry::Function;
+use crate::registry::Release;
 
 pub(super) const TARGET: &str = "berth::request";
 
@@ -60,17 +60,17 @@ pub fn begin(id: RequestId, head: &mut Parts) -> Span {
 /// Records how the client was answered.
 pub fn end(
     span: &Span,
-    function: Option<&Function>,
+    release: Option<&Release>,
     status: Option<StatusCode>,
     outcome: Result<(), ErrorKind>,
 ) {
     if span.is_disabled() {
         return;
     }
-    if let Some(function) = function {
-        span.record("berth.tenant", function.tenant.as_str());
-        span.record("berth.function", function.name.as_str());
-        span.record("berth.backend", function.backend.name());
+    if let Some(release) = release {
+        span.record("berth.tenant", release.function.tenant.as_str());
+        span.record("berth.function", release.function.name.as_str());
+        span.record("berth.backend", release.backend().name());
     }
     span.record("http.response.status_code", status.map(|status| i64::from(status.as_u16())));
     span.record("berth.outcome", outcome.map_or_else(ErrorKind::name, |()| "ok"));

@@ -8,12 +8,11 @@ use berth_scheduler::{Denial, Permit, Reason};
 use parking_lot::Mutex;
 
 use super::{Task, Worker};
-use crate::registry::Function;
-use crate::telemetry::{GuestLog, RequestId};
+use crate::registry::Release;
+use crate::telemetry::GuestLog;
 
 pub struct Flight {
-    pub id: RequestId,
-    pub function: Arc<Function>,
+    pub release: Arc<Release>,
     home: Arc<Worker>,
     pub(super) permit: Mutex<Option<Permit>>,
     pub(super) log: Mutex<GuestLog>,
@@ -31,18 +30,16 @@ struct Rest {
 
 impl Flight {
     pub fn new(
-        id: RequestId,
-        function: Arc<Function>,
+        release: Arc<Release>,
         home: Arc<Worker>,
         permit: Permit,
-        log_bytes: usize,
+        log: GuestLog,
     ) -> Arc<Self> {
         Arc::new(Self {
-            id,
-            function,
+            release,
             home,
             permit: Mutex::new(Some(permit)),
-            log: Mutex::new(GuestLog::new(log_bytes)),
+            log: Mutex::new(log),
             verdict: OnceLock::new(),
             rest: Mutex::default(),
         })
@@ -54,7 +51,7 @@ impl Flight {
             self.home
                 .crew
                 .scheduler
-                .hurry(&self.function.account, |job| std::ptr::eq(&*job.flight, self));
+                .hurry(&self.release.account, |job| std::ptr::eq(&*job.flight, self));
         }
     }
 
@@ -124,11 +121,11 @@ impl Wake for Flight {
 
 impl Services for Flight {
     fn environment(&self) -> &Environment {
-        &self.function.version.settings.env
+        self.release.environment()
     }
 
     fn log(&self, stream: Stream, bytes: &[u8]) {
-        self.log.lock().write(self.id, &self.function, stream, bytes);
+        self.log.lock().write(&self.release, stream, bytes);
     }
 
     fn reserve(&self, bytes: usize) -> Result<(), Failure> {

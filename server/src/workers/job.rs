@@ -98,7 +98,7 @@ impl Job {
         cpu: Duration,
     ) -> Result<Option<Progress>, Failure> {
         let flight = self.flight.clone();
-        let limits = &flight.function.limits;
+        let limits = &flight.release.limits;
         let alive = || flight.verdict().cloned().map_or(Ok(()), Err);
         alive()?;
         if cpu >= Duration::from_millis(limits.cpu_ms) {
@@ -142,8 +142,7 @@ impl Job {
 
     fn set_alarm(&mut self) {
         if self.alarm.is_none() {
-            let deadline =
-                self.arrived + Duration::from_millis(self.flight.function.limits.wall_ms);
+            let deadline = self.arrived + Duration::from_millis(self.flight.release.limits.wall_ms);
             let alarm = self.alarm.insert(Box::pin(tokio::time::sleep_until(deadline.into())));
             let waker = Waker::from(Arc::new(Alarm(self.flight.clone())));
             if alarm.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
@@ -158,7 +157,7 @@ impl Job {
             permit.land();
         }
         let outcome = self.response.close(outcome);
-        flight.log.lock().close(flight.id, &flight.function, outcome.as_ref().err());
+        flight.log.lock().close(&flight.release, outcome.as_ref().err());
         self.succeeded = Some(outcome.is_ok());
         self.alarm = None;
 
@@ -193,13 +192,14 @@ impl Job {
 
     /// Gives the request's place to the next, once its slots really are free.
     pub(super) fn finish(mut self: Box<Self>, recorder: WorkerRecorder<'_>, cpu: Duration) {
-        let function = &self.flight.function;
+        let release = &self.flight.release;
         if let Some(sandbox) = self.sandbox.take() {
             let _ = catch_unwind(AssertUnwindSafe(|| drop(sandbox)));
-            recorder.phases(function.backend, &self.phases);
+            recorder.phases(release.backend(), &self.phases);
+            release.ran(cpu);
         }
         if self.succeeded == Some(true) {
-            function.forecast.learn(cpu);
+            release.forecast.learn(cpu);
         }
         self.span.record("berth.cpu_us", i64::try_from(cpu.as_micros()).unwrap_or(i64::MAX));
         let permit = self.flight.permit.lock().take();
@@ -212,7 +212,7 @@ struct Alarm(Arc<Flight>);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        let limit = self.0.function.limits.wall_ms;
+        let limit = self.0.release.limits.wall_ms;
         self.0.kill(ErrorKind::WallLimit.because(format!("the request took more than {limit} ms")));
     }
 }

@@ -67,9 +67,9 @@ impl Worker {
     /// Queues a new request here.
     pub fn submit(&self, job: Box<Job>) {
         let (flight, arrived) = (job.flight.clone(), self.time(job.arrived));
-        let function = &flight.function;
+        let release = &flight.release;
         self.push(
-            Task::new(job, function.account.clone(), &function.forecast, arrived),
+            Task::new(job, release.account.clone(), &release.forecast, arrived),
             Reason::Arrived,
         );
     }

@@ -63,7 +63,7 @@ fn take_turn(worker: &Arc<Worker>, mut task: Task) {
         let cpu = mark.saturating_sub(before) + task.job.cpu_elsewhere();
         scheduler.charge(worker.index, &mut task, cpu);
         let recorder = worker.crew.recorder.on(worker.index);
-        recorder.slice(&task.job.flight.function, cpu, progress == Progress::Preempted);
+        recorder.slice(&task.job.flight.release, cpu, progress == Progress::Preempted);
         match progress {
             Progress::Preempted | Progress::Cleaning => worker.push(task, Reason::Preempted),
             Progress::Ended => worker.push(task, Reason::Ending),

@@ -1,4 +1,4 @@
-//! The admin port: who may use it, and its tenants.
+//! The admin port: the operator's token, and how it reads its input.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,45 +7,12 @@ use serde_json::json;
 use crate::rig::{Launch, guests};
 
 #[test]
-fn every_route_but_the_health_checks_needs_the_token() {
-    let server = Launch::new().start();
-    server.anonymous("GET", "/healthz").send().expect(200);
-    server.anonymous("GET", "/readyz").send().expect(200);
-
-    let token = &server.token;
-    let wrong = [
-        "Bearer wrong".to_owned(),
-        "Bearer".to_owned(),
-        format!("Bearer {token}x"),
-        format!("Bearer {}", &token[..token.len() - 1]),
-        format!("Basic {token}"),
-    ];
-    let hello = "/v1/tenants/default/functions/hello";
-    for (method, path) in [
-        ("GET", "/v1/backends"),
-        ("GET", "/v1/stats"),
-        ("GET", "/metrics"),
-        ("GET", "/v1/tenants/default"),
-        ("PUT", "/v1/tenants/intruder"),
-        ("GET", hello),
-        ("PUT", hello),
-        ("PATCH", hello),
-    ] {
-        let request = server.anonymous(method, path);
-        request.clone().send_body("{}").expect_problem(401, "token");
-        for value in &wrong {
-            request.clone().header("Authorization", value).send_body("{}").expect(401);
-        }
-    }
-    server.admin("GET", "/v1/tenants/intruder", "").expect(404);
-    assert_eq!(server.admin("GET", hello, "").json()["version"], 1);
-}
-
-#[test]
 fn a_token_made_at_first_start_is_private_and_unique() {
     let [one, two] = [(); 2].map(|()| Launch::new().start());
-    let file = one.launch.data().join("admin.token").metadata().unwrap();
-    assert_eq!(file.permissions().mode() & 0o777, 0o600);
+    for name in ["admin.token", "secrets.key", "berth.redb"] {
+        let file = one.launch.data().join(name).metadata().unwrap();
+        assert_eq!(file.permissions().mode() & 0o777, 0o600, "{name}");
+    }
     assert_ne!(one.token, two.token);
     assert!(!one.log().contains(&one.token));
 }

@@ -91,16 +91,20 @@ fn serve_refuses_a_file_that_it_cannot_deploy() {
 #[test]
 fn every_command_has_help_with_an_example() {
     let home = TempDir::new().unwrap();
-    let overview = run(berth(home.path()).arg("--help")).stdout;
-    let (_, listed) = overview.split_once("Commands:\n").unwrap();
-    let commands: Vec<_> = (listed.lines().take_while(|line| !line.is_empty()))
-        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|name| !matches!(*name, "" | "help"))
-        .collect();
-    assert!(commands.contains(&"serve") && commands.contains(&"deploy"), "{overview}");
-    for command in commands {
-        let output = run(berth(home.path()).args([command, "--help"]));
+    let (mut commands, mut seen) = (vec![Vec::<String>::new()], Vec::new());
+    while let Some(command) = commands.pop() {
+        let output = run(berth(home.path()).args(&command).arg("--help"));
         assert!(output.success && output.stdout.contains("Example"), "{output:?}");
+        let (_, listed) = output.stdout.split_once("Commands:\n").unwrap_or_default();
+        let names = (listed.lines().take_while(|line| !line.is_empty()))
+            .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+            .filter(|name| !matches!(*name, "" | "help"));
+        commands.extend(names.map(|name| [&command[..], &[name.to_owned()]].concat()));
+        seen.push(command.join(" "));
     }
+    assert!(
+        ["serve", "deploy", "secret set"].iter().all(|name| seen.contains(&(*name).into())),
+        "{seen:?}"
+    );
     assert!(!run(berth(home.path()).arg("no-such-command")).success);
 }

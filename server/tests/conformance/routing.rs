@@ -82,3 +82,97 @@ fn path_routing_can_be_switched_off() {
     server.request("GET", "localhost", "/default/hello/").send().expect_error(404, "no-route");
     server.function("default", "hello").get("/").expect(200);
 }
+
+/// A tenant whose functions each have one route, and answer `/env` under it with their name.
+fn with_routes(server: &Server, routes: &[(&str, &str)]) {
+    server.create_tenant("acme", json!({"domains": ["acme.example"]}));
+    for (name, route) in routes {
+        server.deploy("acme", name, &server.probe_artifact(), json!({"routes": [route]}));
+    }
+}
+
+/// The function that a request reached, if any.
+#[track_caller]
+fn reaches(server: &Server, host: &str, target: &str) -> Option<String> {
+    let response = server.request("GET", host, target).send();
+    let line = server.await_log(&["berth::access", response.id()]);
+    let (_, rest) = line.split_once("function=\"")?;
+    assert_eq!(response.seen(":target"), [target]);
+    Some(rest.split('"').next().unwrap().to_owned())
+}
+
+#[test]
+fn the_nearest_host_and_the_longest_whole_prefix_win_and_the_prefix_is_kept() {
+    let server = Launch::new().set("log.access", true).start();
+    let routes = [
+        ("site", "acme.example"),
+        ("api", "acme.example/api"),
+        ("v2", "acme.example/api/v2/"),
+        ("any", "*.acme.example"),
+        ("eu", "eu.acme.example/shop"),
+    ];
+    with_routes(&server, &routes);
+    let server = server.restart();
+    for (host, target, function) in [
+        ("acme.example", "/about", Some("site")),
+        ("ACME.example.:8443", "/api", Some("api")),
+        ("acme.example", "/api/?v2", Some("api")),
+        ("acme.example", "/api/v2x", Some("api")),
+        ("acme.example", "/api/v2/users", Some("v2")),
+        ("acme.example", "/apis", Some("site")),
+        ("acme.example", "/default/hello/", Some("site")),
+        ("eu.acme.example", "/shop/cart", Some("eu")),
+        ("eu.acme.example", "/api", Some("any")),
+        ("a.b.acme.example", "/shop", Some("any")),
+        ("notacme.example", "/api", None),
+    ] {
+        assert_eq!(reaches(&server, host, target).as_deref(), function, "{host}{target}");
+    }
+}
+
+#[test]
+fn a_route_is_within_its_tenants_domains_and_follows_the_version_that_serves() {
+    let server = Launch::new().set("log.access", true).start();
+    with_routes(&server, &[("one", "acme.example/one"), ("two", "acme.example/two")]);
+    let path = |name: &str| format!("/v1/tenants/acme/functions/{name}");
+    let claim = |name, route: &str| {
+        server.admin("PATCH", &path(name), json!({"routes": [route]}).to_string())
+    };
+    for route in ["example", "*.example", "other.example/one", "hello.default.localhost"] {
+        claim("one", route).expect_problem(403, route);
+    }
+    claim("one", "acme.example/two/").expect_problem(409, "two");
+    claim("one", "http://acme.example").expect_problem(400, "routes");
+    server.admin("PATCH", "/v1/tenants/acme", r#"{"domains": []}"#).expect_problem(409, "route");
+
+    claim("one", "acme.example/new").expect(200);
+    assert_eq!(reaches(&server, "acme.example", "/one"), None);
+    claim("two", "acme.example/one").expect(200);
+    let roll_back = || server.admin("PUT", &format!("{}/traffic", path("one")), r#"{"1": 100}"#);
+    roll_back().expect_problem(409, "two");
+    server.admin("DELETE", &path("two"), "").expect(204);
+    roll_back().expect(200);
+    assert_eq!(
+        ["/one", "/new"].map(|target| reaches(&server, "acme.example", target)),
+        [Some("one".into()), None]
+    );
+}
+
+#[test]
+fn no_tenant_answers_on_anothers_host() {
+    let server = Launch::new().start();
+    // Even a tenant that is given the server's whole domain.
+    server.create_tenant("greedy", json!({"domains": ["localhost"]}));
+    server.deploy(
+        "greedy",
+        "all",
+        &server.probe_artifact(),
+        json!({"routes": ["*.localhost", "hello.default.localhost"]}),
+    );
+    with_routes(&server, &[("api", "acme.example/api")]);
+    assert_eq!(server.function("default", "hello").get("/").ok(), "Hello from Berth!\n");
+    for host in ["acme.example", "www.acme.example", "missing.acme.localhost"] {
+        server.request("GET", host, "/greedy/all/").send().expect_error(404, "no-route");
+        server.request("GET", host, "/acme/api/").send().expect(200);
+    }
+}

@@ -9,9 +9,8 @@ const SKIPPED: &[(&str, &str)] = &[
     ("a hang-up during a stalled outbound request", "outbound requests are denied"),
     ("the limit of 50 outbound requests", "outbound requests are denied"),
     ("508 call-depth", "functions cannot call each other"),
-    ("a function's own routes and schedule", "these settings are refused"),
+    ("a function's schedule", "this setting is refused"),
     ("resets by rewind", "every request gets a new instance"),
-    ("tenants' tokens, secrets, traffic, logs and deletion", "the admin API has no such routes"),
 ];
 
 /// Prints the list, and fails when one of the features behind it arrives without its tests.
@@ -22,23 +21,11 @@ fn what_is_skipped_does_not_exist() {
     }
     let server = Launch::new().start();
     let function = "/v1/tenants/default/functions/hello";
-    for (name, value) in [
-        ("allow_outbound", r#"["https://api.example.com"]"#),
-        ("routes", r#"["shop.example.com/api"]"#),
-        ("schedule", r#""*/5 * * * *""#),
-    ] {
+    for (name, value) in
+        [("allow_outbound", r#"["https://api.example.com"]"#), ("schedule", r#""*/5 * * * *""#)]
+    {
         let patch = format!(r#"{{"{name}": {value}}}"#);
         server.admin("PATCH", function, patch).expect_problem(400, name);
     }
     server.admin("PUT", function, guests::core_module()).expect(422);
-    for (method, path) in [
-        ("POST", "/v1/tenants/default/tokens".to_owned()),
-        ("PUT", format!("{function}/secrets/key")),
-        ("PUT", format!("{function}/traffic")),
-        ("GET", format!("{function}/logs")),
-        ("DELETE", function.to_owned()),
-    ] {
-        let status = server.admin(method, &path, "{}").status;
-        assert!(matches!(status, 404 | 405), "{method} {path} gave {status}, so it needs tests");
-    }
 }

@@ -73,3 +73,16 @@ pub fn silent_component(imports: &str, fields: &str) -> Vec<u8> {
     );
     wat::parse_str(text).unwrap()
 }
+
+/// `component` with a custom section of `bytes` at its end, which changes its digest and nothing else.
+pub fn with_section(mut component: Vec<u8>, bytes: &[u8]) -> Vec<u8> {
+    // The section's id, its size as five bytes of LEB128, and an empty name.
+    let size = [0, 7, 14, 21].map(|shift| ((bytes.len() + 1) >> shift).to_le_bytes()[0] | 0x80);
+    component.extend([&[0], &size[..], &[0, 0], bytes].concat());
+    component
+}
+
+/// A silent component that no other `seed` gives, and that is `padding` bytes longer than it need be.
+pub fn distinct(seed: u32, padding: usize) -> Vec<u8> {
+    with_section(silent_component("", ""), &[&seed.to_le_bytes()[..], &vec![0; padding]].concat())
+}

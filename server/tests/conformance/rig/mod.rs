@@ -1,5 +1,6 @@
 //! The test rig: starts servers, deploys guests, and speaks HTTP to them byte by byte.
 
+mod admin;
 mod collector;
 mod function;
 pub mod guests;
@@ -11,9 +12,10 @@ mod wire;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use admin::Upload;
 pub use collector::Collector;
 pub use function::{Function, Held};
-pub use launch::{Launch, berth, run};
+pub use launch::{Launch, Output, berth, run};
 pub use response::Response;
 pub use server::{Server, multipart};
 pub use wire::{Connection, Request};

@@ -36,7 +36,7 @@ impl Server {
     }
 
     pub fn operator(&self, method: &str, path: &str) -> Request {
-        self.anonymous(method, path).header("Authorization", format!("Bearer {}", self.token))
+        self.bearing(&self.token, method, path)
     }
 
     pub fn admin(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Response {
@@ -167,6 +167,10 @@ impl Server {
     pub fn await_log(&self, parts: &[&str]) -> String {
         eventually(&format!("a line is logged with {parts:?}"), || self.logged(parts).is_some());
         self.logged(parts).unwrap()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -60,6 +60,7 @@ impl Guest for Probe {
             "/env" => surroundings::env(call),
             "/random" => surroundings::random(call),
             "/log" => surroundings::log(call),
+            "/log-env" => surroundings::log_env(call),
             "/flood-log" => surroundings::flood_log(call),
             "/fetch" => surroundings::fetch(call),
             "/connect" => surroundings::connect(call),

@@ -117,3 +117,12 @@ fn report(call: Call, result: Result<(), network::ErrorCode>) {
         Err(_) => "failed\n",
     });
 }
+
+/// Prints each variable on a line of its own, after `padding` spaces.
+pub fn log_env(call: Call) {
+    let padding = " ".repeat(call.arg("padding"));
+    for (name, value) in std::env::vars() {
+        println!("{padding}{name}={value}");
+    }
+    call.reply("logged\n");
+}

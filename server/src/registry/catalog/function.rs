@@ -1,0 +1,156 @@
+//! A function as it is now, and each of its versions that serves.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use berth_sandbox::Environment;
+use berth_scheduler::{Forecast, InFlight};
+
+use super::Tenant;
+use crate::backends::BackendId;
+use crate::name::Name;
+use crate::registry::code::{Code, Source};
+use crate::registry::records::{FunctionRecord, Limits, Route, Version};
+use crate::registry::secrets::Secrets;
+use crate::registry::usage::Meter;
+use crate::telemetry::{FunctionLog, Series};
+
+/// A version, with the code that runs it.
+pub type Ready = (Arc<Version>, Arc<Code>);
+
+pub struct Function {
+    pub record: FunctionRecord,
+    pub secrets: Arc<Secrets>,
+    pub state: Arc<FunctionState>,
+    /// The record's current versions in order, each with its percentage. There is at least one.
+    releases: Vec<(u8, Arc<Release>)>,
+}
+
+/// What a function keeps from one version to the next.
+pub struct FunctionState {
+    pub tenant: Name,
+    pub name: Name,
+    pub in_flight: Arc<InFlight>,
+    pub series: Arc<Series>,
+    pub log: FunctionLog,
+    /// Requests since its activity was last saved.
+    pub requests: AtomicU64,
+}
+
+/// One version, as its requests see it. They keep it alive after it is replaced.
+pub struct Release {
+    pub function: Arc<FunctionState>,
+    pub version: Arc<Version>,
+    pub code: Arc<Code>,
+    /// The version's limits, within the tenant's present quota.
+    pub limits: Limits,
+    pub secrets: Arc<Secrets>,
+    pub account: Arc<berth_scheduler::Tenant>,
+    pub meter: Arc<Meter>,
+    pub forecast: Forecast,
+    /// The variables and the secrets together, if there are any secrets.
+    combined: Option<Environment>,
+}
+
+impl Function {
+    /// `current` has each of the record's current versions.
+    pub(in crate::registry) fn new(
+        tenant: &Tenant,
+        name: &Name,
+        record: FunctionRecord,
+        current: Vec<Ready>,
+        secrets: Arc<Secrets>,
+    ) -> Self {
+        let state = tenant.functions.get(name).map(|old| old.state.clone()).unwrap_or_else(|| {
+            Arc::new(FunctionState {
+                tenant: tenant.name.clone(),
+                name: name.clone(),
+                in_flight: Arc::default(),
+                series: Arc::new(Series::new(&tenant.name, name)),
+                log: FunctionLog::default(),
+                requests: 0.into(),
+            })
+        });
+        let release = |(version, code): Ready| {
+            let values =
+                secrets.all().iter().map(|(name, secret)| (name.clone(), secret.value.clone()));
+            let combined =
+                (values.len() > 0).then(|| version.settings.env.clone().into_iter().chain(values));
+            let share = record.traffic.get(&version.number).copied().unwrap_or(0);
+            let release = Release {
+                function: state.clone(),
+                limits: version.settings.limits.under(&tenant.record.settings.quotas.limits),
+                combined: combined.map(BTreeMap::from_iter),
+                version,
+                code,
+                secrets: secrets.clone(),
+                account: tenant.account.clone(),
+                meter: tenant.meter.clone(),
+                forecast: Forecast::default(),
+            };
+            (share, Arc::new(release))
+        };
+        let releases = current.into_iter().map(release).collect();
+        Self { record, secrets, state, releases }
+    }
+
+    /// The same versions, under the tenant's present quota and with these secrets.
+    pub(in crate::registry) fn renewed(&self, tenant: &Tenant, secrets: Arc<Secrets>) -> Self {
+        let current = self.releases.iter().map(|(_, release)| release.ready()).collect();
+        Self::new(tenant, &self.state.name, self.record.clone(), current, secrets)
+    }
+
+    /// The version for one request, or `None` if none takes traffic.
+    pub fn pick(&self) -> Option<&Arc<Release>> {
+        let mut draw = if self.releases.len() > 1 { rand::random_range(0..100) } else { 0 };
+        let is_drawn =
+            |(share, _): &&(u8, _)| u8::checked_sub(draw, *share).map(|rest| draw = rest).is_none();
+        self.releases.iter().find(is_drawn).map(|(_, release)| release)
+    }
+
+    /// The version with the most traffic, and of those the newest. Changes build on it.
+    pub fn main(&self) -> &Arc<Release> {
+        let main = self.releases.iter().max_by_key(|(share, _)| *share);
+        &main.expect("a function has a version").1
+    }
+
+    pub fn serving(&self) -> impl Iterator<Item = &Arc<Release>> {
+        self.releases.iter().filter(|(share, _)| *share > 0).map(|(_, release)| release)
+    }
+
+    pub(super) fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.serving().flat_map(|release| &release.version.settings.routes)
+    }
+
+    /// The code that one of its current versions has from `source`.
+    pub(in crate::registry) fn code(&self, source: Source) -> Option<Arc<Code>> {
+        self.releases
+            .iter()
+            .map(|(_, release)| &release.code)
+            .find(|code| code.source == source)
+            .cloned()
+    }
+}
+
+impl Release {
+    pub fn backend(&self) -> BackendId {
+        self.code.source.backend
+    }
+
+    /// Counts a guest that has run to its end.
+    pub fn ran(&self, cpu: Duration) {
+        self.meter.ran(cpu);
+        self.function.requests.fetch_add(1, Relaxed);
+    }
+
+    /// A secret hides a variable of the same name.
+    pub fn environment(&self) -> &Environment {
+        self.combined.as_ref().unwrap_or(&self.version.settings.env)
+    }
+
+    fn ready(&self) -> Ready {
+        (self.version.clone(), self.code.clone())
+    }
+}

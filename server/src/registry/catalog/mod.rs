@@ -1,0 +1,58 @@
+//! What is serving: an immutable snapshot that requests read without a lock.
+
+mod function;
+mod read;
+mod routes;
+mod tenant;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use self::function::{Function, FunctionState, Ready, Release};
+pub use self::tenant::Tenant;
+use super::records::{Digest, MAX_HOST_BYTES, TokenRecord, parents};
+use crate::name::Name;
+
+/// The parts are shared between snapshots, so that a change copies only the one that it touches.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    pub tenants: HashMap<Name, Arc<Tenant>>,
+    /// By their hashes.
+    pub tokens: Arc<HashMap<Digest, Arc<TokenRecord>>>,
+    /// Who owns the names below each domain, and whether the name itself.
+    domains: Arc<HashMap<String, (Name, bool)>>,
+}
+
+impl Catalog {
+    pub fn function(&self, tenant: &str, function: &str) -> Option<&Arc<Function>> {
+        self.tenants.get(tenant)?.functions.get(function)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &Arc<Function>> {
+        self.tenants.values().flat_map(|tenant| tenant.functions.values())
+    }
+
+    /// The tenant whose domains hold `host`, which is in lower case.
+    pub fn owner(&self, host: &str) -> Option<&Arc<Tenant>> {
+        if self.domains.is_empty() || host.len() > MAX_HOST_BYTES {
+            return None;
+        }
+        let itself = self.domains.get(host).filter(|(_, itself)| *itself);
+        let (owner, _) =
+            itself.or_else(|| parents(host).find_map(|parent| self.domains.get(parent)))?;
+        self.tenants.get(owner)
+    }
+
+    /// Call it after changing any tenant's domains.
+    pub(super) fn index_domains(&mut self) {
+        let mut domains = HashMap::new();
+        for (name, tenant) in &self.tenants {
+            for domain in &tenant.record.settings.domains {
+                let entry =
+                    domains.entry(domain.base().to_owned()).or_insert((name.clone(), false));
+                entry.1 |= !domain.is_wildcard();
+            }
+        }
+        self.domains = domains.into();
+    }
+}

@@ -1,0 +1,141 @@
+//! A function, its versions and their settings.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Ceilings, Digest, Route};
+use crate::input::within;
+use crate::time::Time;
+
+const MAX_ENV_BYTES: usize = 64 << 10;
+const MAX_VARIABLES: usize = 256;
+const MAX_ROUTES: usize = 100;
+
+/// The percentage of requests for each version. Empty, or totalling 100.
+pub type Traffic = BTreeMap<u64, u8>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FunctionRecord {
+    /// The last number that was given to a version.
+    pub latest: u64,
+    /// Random, and new whenever anything else here is.
+    pub revision: String,
+    pub traffic: Traffic,
+    pub versions: BTreeMap<u64, Kept>,
+}
+
+/// What retention and the quotas must know of a version, without reading it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kept {
+    pub digest: Digest,
+    pub artifact_bytes: usize,
+    pub settings_bytes: usize,
+    /// Whether it has ever taken traffic.
+    pub released: bool,
+}
+
+/// One immutable version of a function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
+    pub digest: Digest,
+    pub created: Time,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub backend: String,
+    pub limits: Limits,
+    /// The guest's variables.
+    pub env: BTreeMap<String, String>,
+    pub routes: Vec<Route>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    #[schema(minimum = 1)]
+    pub memory_mib: usize,
+    #[schema(minimum = 1)]
+    pub cpu_ms: u64,
+    #[schema(minimum = 1)]
+    pub wall_ms: u64,
+    #[schema(minimum = 1)]
+    pub concurrency: usize,
+}
+
+impl FunctionRecord {
+    /// The versions that take traffic or, if none does, the newest.
+    pub fn current(&self) -> Vec<u64> {
+        let newest = self.versions.keys().next_back().filter(|_| self.traffic.is_empty());
+        self.traffic.keys().chain(newest).copied().collect()
+    }
+
+    pub fn release(&mut self, traffic: Traffic) {
+        for (number, kept) in &mut self.versions {
+            kept.released |= traffic.contains_key(number);
+        }
+        self.traffic = traffic;
+    }
+
+    /// Forgets the oldest versions beyond `count`, but none that serves, nor the newest.
+    pub fn retain(&mut self, count: usize) {
+        let mut excess = self.versions.len().saturating_sub(count);
+        self.versions.retain(|number, _| {
+            let goes = excess > 0 && *number != self.latest && !self.traffic.contains_key(number);
+            excess -= usize::from(goes);
+            !goes
+        });
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory_mib: 128, cpu_ms: 1000, wall_ms: 30_000, concurrency: 1000 }
+    }
+}
+
+impl Limits {
+    /// These limits, lowered to the tenant's ceilings where they are above them.
+    pub fn under(&self, ceilings: &Ceilings) -> Self {
+        Self {
+            memory_mib: self.memory_mib.min(ceilings.memory_mib),
+            cpu_ms: self.cpu_ms.min(ceilings.cpu_ms),
+            wall_ms: self.wall_ms.min(ceilings.wall_ms),
+            concurrency: self.concurrency.min(ceilings.concurrency),
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_mib << 20
+    }
+}
+
+impl Settings {
+    pub fn check(&self, ceilings: &Ceilings) -> Result<(), String> {
+        let limits = &self.limits;
+        within("limits.memory_mib", limits.memory_mib, 1..=ceilings.memory_mib)
+            .and(within("limits.cpu_ms", limits.cpu_ms, 1..=ceilings.cpu_ms))
+            .and(within("limits.wall_ms", limits.wall_ms, 1..=ceilings.wall_ms))
+            .and(within("limits.concurrency", limits.concurrency, 1..=ceilings.concurrency))
+            .map_err(|error| format!("{error}, which is the tenant's quota"))?;
+        for (name, value) in &self.env {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                return Err(format!(
+                    "env has the variable {name:?}; a name must not be empty or hold `=`, and nothing may hold NUL"
+                ));
+            }
+        }
+        within("the number of routes", self.routes.len(), 0..=MAX_ROUTES)?;
+        within("the number of variables in env", self.env.len(), 0..=MAX_VARIABLES)?;
+        within(
+            "the size of env in bytes",
+            self.env.iter().map(|(name, value)| name.len() + value.len()).sum(),
+            0..=MAX_ENV_BYTES,
+        )
+    }
+}

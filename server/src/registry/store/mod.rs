@@ -1,0 +1,273 @@
+//! The durable records: JSON values under text keys, in redb. `docs/storage.md` describes the format.
+//! Every call blocks.
+
+mod artifacts;
+pub mod backup;
+
+use std::fs::File;
+use std::ops::Bound::{self, Excluded, Included};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use redb::{Database, ReadTransaction, ReadableDatabase, TableDefinition, TableError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::artifacts::{Artifacts, Staged, Upload};
+use crate::folder::sync_parent;
+use crate::name::Name;
+
+const FORMAT: u64 = 1;
+
+/// Requests never read the database, so it needs little cache.
+const CACHE_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Table {
+    Meta,
+    Tenants,
+    Tokens,
+    Functions,
+    Versions,
+    Secrets,
+    Activity,
+    Usage,
+    Audit,
+    AuditIndex,
+}
+
+impl Table {
+    const ALL: [(Self, &str); 10] = [
+        (Self::Meta, "meta"),
+        (Self::Tenants, "tenants"),
+        (Self::Tokens, "tokens"),
+        (Self::Functions, "functions"),
+        (Self::Versions, "versions"),
+        (Self::Secrets, "secrets"),
+        (Self::Activity, "activity"),
+        (Self::Usage, "usage"),
+        (Self::Audit, "audit"),
+        (Self::AuditIndex, "audit-index"),
+    ];
+
+    fn definition(self) -> TableDefinition<'static, &'static str, &'static str> {
+        TableDefinition::new(Self::ALL[self as usize].1)
+    }
+}
+
+/// The key of a function, under which are those of its versions and secrets.
+pub fn function_key(tenant: &Name, function: &Name) -> String {
+    format!("{tenant}/{function}")
+}
+
+/// Numbers are padded, so that their keys sort as they do.
+pub fn numbered(parent: &str, number: u64) -> String {
+    format!("{parent}/{number:020}")
+}
+
+/// The number at the end of a key.
+pub fn number_of(key: &str) -> u64 {
+    key.rsplit('/').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}
+
+/// Above every key that begins with `prefix`, since keys are ASCII.
+fn end_of(prefix: &str) -> String {
+    format!("{prefix}\u{80}")
+}
+
+/// Changes that are made all together or not at all, in order.
+#[derive(Default)]
+pub struct Batch(Vec<(Table, String, Write)>);
+
+enum Write {
+    Put(String),
+    DeleteUpTo(String),
+}
+
+impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn put(
+        &mut self,
+        table: Table,
+        key: impl Into<String>,
+        value: &impl Serialize,
+    ) -> anyhow::Result<()> {
+        self.0.push((table, key.into(), Write::Put(serde_json::to_string(value)?)));
+        Ok(())
+    }
+
+    /// Deletes `key`, and every key that continues it with a slash.
+    pub fn delete(&mut self, table: Table, key: &str) {
+        self.0.push((table, key.to_owned(), Write::DeleteUpTo(format!("{key}\0"))));
+        self.0.push((table, format!("{key}/"), Write::DeleteUpTo(end_of(&format!("{key}/")))));
+    }
+}
+
+pub struct Store {
+    path: PathBuf,
+    /// `None` after a failed write, from which redb recovers only by being opened again.
+    database: Mutex<Option<Arc<Database>>>,
+}
+
+impl Store {
+    /// The caller holds the data folder's lock.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        // Redb would make it readable by all, and it holds tenants' variables.
+        let created = File::options().append(true).create(true).mode(0o600).open(path);
+        created.with_context(|| format!("cannot open {}", path.display()))?;
+        let store = Self { path: path.to_owned(), database: Mutex::default() };
+        match store.view()?.get::<u64>(Table::Meta, "format")? {
+            Some(format) => ensure!(
+                format == FORMAT,
+                "{} has format {format}, but this Berth reads format {FORMAT}; run the newer Berth that wrote it",
+                path.display()
+            ),
+            None => {
+                let mut batch = Batch::default();
+                batch.put(Table::Meta, "format", &FORMAT)?;
+                store.write(&batch)?;
+                sync_parent(path)?;
+            }
+        }
+        Ok(store)
+    }
+
+    fn database(&self) -> anyhow::Result<Arc<Database>> {
+        let mut open = self.database.lock();
+        if let Some(database) = &*open {
+            return Ok(database.clone());
+        }
+        let database =
+            Database::builder().set_cache_size(CACHE_BYTES).create(&self.path).map_err(plain);
+        let database = database.with_context(|| format!("cannot open {}", self.path.display()))?;
+        Ok(open.insert(database.into()).clone())
+    }
+
+    /// The records as they are now, whatever is written later.
+    pub fn view(&self) -> anyhow::Result<View> {
+        Ok(View(self.database()?.begin_read().map_err(plain)?))
+    }
+
+    /// The batch is durable once this succeeds. After a failure it may or may not be.
+    pub fn write(&self, batch: &Batch) -> anyhow::Result<()> {
+        let written = apply(&*self.database()?, batch);
+        if written.is_err() {
+            *self.database.lock() = None;
+        }
+        written.map_err(plain).context("cannot write to the database")
+    }
+}
+
+fn apply(database: &Database, batch: &Batch) -> Result<(), redb::Error> {
+    let mut change = database.begin_write()?;
+    // Without this, a start after a crash would read the whole file.
+    change.set_quick_repair(true);
+    for (table, key, write) in &batch.0 {
+        let mut table = change.open_table(table.definition())?;
+        match write {
+            Write::Put(value) => drop(table.insert(key.as_str(), value.as_str())?),
+            Write::DeleteUpTo(end) => table.retain_in(key.as_str()..end.as_str(), |_, _| false)?,
+        }
+    }
+    Ok(change.commit()?)
+}
+
+/// Unwraps the system's own error, so that a full disk can be told from other failures.
+fn plain(error: impl Into<redb::Error>) -> anyhow::Error {
+    match error.into() {
+        redb::Error::Io(error) => error.into(),
+        other => other.into(),
+    }
+}
+
+pub struct View(ReadTransaction);
+
+impl View {
+    pub fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> anyhow::Result<Option<T>> {
+        let found = self.range(table, Included(key), &format!("{key}\0"))?.next();
+        Ok(found.transpose()?.map(|(_, value)| value))
+    }
+
+    /// The records whose keys begin with `prefix`, in order, from just after the key `after`.
+    pub fn scan<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> anyhow::Result<impl DoubleEndedIterator<Item = anyhow::Result<(String, T)>> + use<T>> {
+        let start = after.filter(|after| *after >= prefix).map_or(Included(prefix), Excluded);
+        self.range(table, start, &end_of(prefix))
+    }
+
+    fn range<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        start: Bound<&str>,
+        end: &str,
+    ) -> anyhow::Result<impl DoubleEndedIterator<Item = anyhow::Result<(String, T)>> + use<T>> {
+        let entries = match self.0.open_table(table.definition()) {
+            Err(TableError::TableDoesNotExist(_)) => None,
+            opened => Some(opened?.range_owned((start, Excluded(end)))?),
+        };
+        Ok(entries.into_iter().flatten().map(move |entry| {
+            let (key, value) = entry?;
+            let value = serde_json::from_str(value.value());
+            let key = key.value();
+            Ok((
+                key.to_owned(),
+                value.with_context(|| format!("the record {key} in {table:?} is damaged"))?,
+            ))
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_and_left_as_it_is() {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = scratch.path().join("berth.redb");
+        let mut batch = Batch::default();
+        batch.put(Table::Meta, "format", &(FORMAT + 1)).unwrap();
+        Store::open(&path).unwrap().write(&batch).unwrap();
+        for _ in 0..2 {
+            assert!(Store::open(&path).err().unwrap().to_string().contains("has format 2"));
+        }
+    }
+
+    #[test]
+    fn deleting_a_key_spares_those_that_only_begin_alike() {
+        let scratch = tempfile::tempdir().unwrap();
+        let store = Store::open(&scratch.path().join("berth.redb")).unwrap();
+        let mut batch = Batch::default();
+        for key in ["a", "a/x", "a/x/1", "a-b", "a-b/x", "a0", "ab/x"] {
+            batch.put(Table::Versions, key, &0).unwrap();
+        }
+        batch.delete(Table::Versions, "a");
+        store.write(&batch).unwrap();
+        let left = store.view().unwrap().scan::<u8>(Table::Versions, "", None).unwrap();
+        assert_eq!(
+            left.map(|entry| entry.unwrap().0).collect::<Vec<_>>(),
+            ["a-b", "a-b/x", "a0", "ab/x"]
+        );
+    }
+
+    #[test]
+    fn each_table_has_its_own_name() {
+        for (table, name) in Table::ALL {
+            assert_eq!(
+                (Table::ALL[table as usize].1, serde_json::json!(table)),
+                (name, name.into())
+            );
+        }
+    }
+}

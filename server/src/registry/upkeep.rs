@@ -1,0 +1,130 @@
+//! The work that no call asks for: saving usage, evicting code, and removing what nothing needs.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::audit::{self, Event};
+use super::change::Writer;
+use super::code::Source;
+use super::store::Batch;
+use super::{Actor, Catalog, Digest, Error, Registry, backup, usage};
+use crate::backends::BackendId;
+use crate::time::{DAY, Time};
+
+/// The most usage that a crash loses. It divides an hour.
+const SAVE_PERIOD: Duration = Duration::from_secs(10);
+const SWEEP_PERIOD: Duration = Duration::from_secs(600);
+
+fn digests(catalog: &Catalog) -> impl Iterator<Item = Digest> {
+    catalog
+        .functions()
+        .flat_map(|function| function.record.versions.values())
+        .map(|kept| kept.digest)
+}
+
+impl Registry {
+    /// Runs for as long as the server does.
+    pub async fn upkeep(self: Arc<Self>) {
+        let report = |result: Result<(), Error>| {
+            result.unwrap_or_else(|error| {
+                tracing::warn!(error = error.to_string(), "upkeep failed, and will be tried again")
+            });
+        };
+        let period = if self.config.code.idle_s < SAVE_PERIOD.as_secs() {
+            Duration::from_secs(1)
+        } else {
+            SAVE_PERIOD
+        };
+        report(self.blocking(|registry| Ok(registry.sweep_artifacts()?)).await);
+        let mut swept = Instant::now();
+        loop {
+            let now = Time::now();
+            tokio::time::sleep(now.floor(period).plus(period).since(now)).await;
+            report(self.save_usage().await);
+            report(
+                self.blocking(|registry| {
+                    registry.resident.evict_idle();
+                    Ok(())
+                })
+                .await,
+            );
+            if swept.elapsed() >= SWEEP_PERIOD {
+                swept = Instant::now();
+                report(self.blocking(|registry| Ok(registry.sweep()?)).await);
+            }
+        }
+    }
+
+    /// Writes a backup of this moment to `output`, while changes go on.
+    pub async fn backup(
+        self: &Arc<Self>,
+        actor: &Actor,
+        output: impl Write + Send + 'static,
+    ) -> Result<(), Error> {
+        // A full disk is no reason not to take a backup, though neither of these can then be written.
+        let _ = self.save_usage().await;
+        let _ = self.commit(actor, |_| Ok(((), Event::of_server("backup", json!({}))))).await;
+        self.blocking(|registry| {
+            registry.writer.lock().backups += 1;
+            let written = registry
+                .store
+                .view()
+                .and_then(|view| backup::write(&view, &registry.artifacts, output));
+            registry.writer.lock().backups -= 1;
+            Ok(written?)
+        })
+        .await
+    }
+
+    /// Removes those of `candidates` that no version has, with their code. A sweep gets what this cannot.
+    pub(super) fn remove_unused(&self, writer: &Writer, mut candidates: HashSet<Digest>) {
+        if candidates.is_empty() || writer.backups > 0 {
+            return;
+        }
+        digests(&self.catalog()).for_each(|digest| _ = candidates.remove(&digest));
+        for digest in candidates {
+            let _ = fs::remove_file(self.artifacts.path(digest));
+            self.cache_names(digest).for_each(|name| self.compiler.remove(&name));
+        }
+    }
+
+    fn cache_names(&self, digest: Digest) -> impl Iterator<Item = String> {
+        BackendId::all().filter_map(move |backend| {
+            Some(self.cache_key(Source { digest, backend }).ok()?.to_string())
+        })
+    }
+
+    /// Removes what a crash left between storing an artifact and committing its version.
+    fn sweep_artifacts(&self) -> anyhow::Result<()> {
+        let files = fs::read_dir(self.artifacts.0.artifacts())?;
+        let found =
+            files.filter_map(|file| file.ok()?.file_name().to_str()?.parse().ok()).collect();
+        self.remove_unused(&*self.settled_writer()?, found);
+        Ok(())
+    }
+
+    fn sweep(&self) -> anyhow::Result<()> {
+        self.sweep_artifacts()?;
+        let cached = self.compiler.entries()?;
+        let wanted: HashSet<_> = digests(&self.catalog()).collect();
+        let wanted: HashSet<_> =
+            wanted.into_iter().flat_map(|digest| self.cache_names(digest)).collect();
+        cached
+            .iter()
+            .filter(|name| !wanted.contains(*name))
+            .for_each(|name| self.compiler.remove(name));
+
+        let _writer = self.settled_writer()?;
+        let (view, mut batch, retention) =
+            (self.store.view()?, Batch::default(), &self.config.retention);
+        audit::expire(&view, &mut batch, Time::now().minus(DAY * retention.audit_days))?;
+        usage::expire(&view, &mut batch, Time::now().minus(DAY * retention.usage_days))?;
+        drop(view);
+        if batch.is_empty() { Ok(()) } else { self.store.write(&batch) }
+    }
+}

@@ -1,0 +1,87 @@
+//! Which functions have counters of their own. Their number is capped, and the rest share one set.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use crate::name::Name;
+
+/// The labels of all the functions beyond the cap together. No name can have an underscore.
+const OTHER: &str = "_other";
+
+/// Where a series is among each worker's counters. The serial tells it from an earlier one there.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    pub index: usize,
+    pub serial: u64,
+}
+
+/// One function's series, which gets its place at the first request.
+pub struct Series {
+    labels: [Name; 2],
+    place: OnceLock<Place>,
+    retired: AtomicBool,
+}
+
+impl Series {
+    pub fn new(tenant: &Name, function: &Name) -> Self {
+        Self {
+            labels: [tenant.clone(), function.clone()],
+            place: OnceLock::new(),
+            retired: false.into(),
+        }
+    }
+
+    /// Hides the series of a deleted function at once, since its names may be used again. Its place
+    /// is free when its last request has ended.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+    }
+}
+
+pub(super) struct Index {
+    cap: usize,
+    /// By index, with the serial. The index after the cap is the shared one.
+    places: Mutex<Vec<(u64, Weak<Series>)>>,
+    overflowed: AtomicBool,
+}
+
+impl Index {
+    pub fn new(cap: usize) -> Self {
+        Self { cap, places: Mutex::default(), overflowed: false.into() }
+    }
+
+    pub fn place(&self, series: &Arc<Series>) -> Place {
+        *series.place.get_or_init(|| {
+            let mut places = self.places.lock();
+            let free = if places.len() < self.cap {
+                places.push((0, Weak::new()));
+                Some(places.len() - 1)
+            } else {
+                places.iter().position(|(_, holder)| holder.strong_count() == 0)
+            };
+            let Some(index) = free else {
+                self.overflowed.store(true, Relaxed);
+                return Place { index: self.cap, serial: 0 };
+            };
+            places[index] = (places[index].0 + 1, Arc::downgrade(series));
+            Place { index, serial: places[index].0 }
+        })
+    }
+
+    /// The places and labels of one tenant's functions, or of all.
+    pub fn list(&self, tenant: Option<&Name>) -> Vec<(Place, [String; 2])> {
+        let places = self.places.lock().clone();
+        let shown = |(index, (serial, series)): (usize, (u64, Weak<Series>))| {
+            let series = series.upgrade().filter(|series| !series.retired.load(Relaxed))?;
+            let labels = series.labels.each_ref().map(Name::to_string);
+            tenant
+                .is_none_or(|tenant| *tenant == series.labels[0])
+                .then_some((Place { index, serial }, labels))
+        };
+        let other = (Place { index: self.cap, serial: 0 }, [OTHER; 2].map(str::to_owned));
+        let other = (tenant.is_none() && self.overflowed.load(Relaxed)).then_some(other);
+        places.into_iter().enumerate().filter_map(shown).chain(other).collect()
+    }
+}
