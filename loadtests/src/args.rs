@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub backends: Vec<String>,
 
-    /// Functions for the workloads suite: rust, python, javascript [default: all]
+    /// Functions for the workloads and functions suites: rust, python, javascript [default: all]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub workloads: Vec<String>,
 
@@ -31,6 +31,10 @@ pub struct Args {
     /// How many requests the memory suite sends after its warm-up
     #[arg(long, value_name = "N", default_value_t = 1_000_000)]
     pub requests: u64,
+
+    /// How many functions the functions suite deploys
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(2..))]
+    pub functions: u32,
 
     /// Write results.json into this folder
     #[arg(long, value_name = "DIR")]

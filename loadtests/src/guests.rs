@@ -12,16 +12,28 @@ use crate::load::{Clients, Endpoint, Target};
 pub struct Workload {
     pub name: &'static str,
     file: &'static str,
-    answer: &'static str,
+    pub answer: &'static str,
 }
 
 /// The cheapest workload, in which the server's own costs show most.
 pub const RUST_HELLO: Workload =
     Workload { name: "rust", file: "hello-rust.wasm", answer: "Hello from Rust!\n" };
 
+pub const PYTHON_HELLO: Workload =
+    Workload { name: "python", file: "hello-python.wasm", answer: "Hello from Python!\n" };
+
+/// What a new server's `default/hello` says.
+pub const BUILT_IN_ANSWER: &str = "Hello from Berth!\n";
+
+/// `component` with a digest that no other `seed` gives, so that a server shares nothing between them.
+pub fn variant(component: &[u8], seed: u64) -> Vec<u8> {
+    // A custom section of nine bytes: an empty name, and the seed.
+    [component, &[0, 9, 0], &seed.to_le_bytes()].concat()
+}
+
 const WORKLOADS: &[Workload] = &[
     RUST_HELLO,
-    Workload { name: "python", file: "hello-python.wasm", answer: "Hello from Python!\n" },
+    PYTHON_HELLO,
     Workload {
         name: "javascript",
         file: "hello-javascript.wasm",

@@ -1,6 +1,8 @@
 -- Checks every answer, and prints one line of JSON after wrk's own summary.
 --
 --   wrk -t1 -c32 -d5s -s check.lua http://127.0.0.1:8080/default/hello/ -- $'Hello from Berth!\n'
+--
+-- Any further arguments are paths, which are requested in turn in place of the URL's.
 
 local threads = {}
 
@@ -12,6 +14,17 @@ end
 function init(args)
   expected = args[1]
   ok, refused, wrong = 0, 0, 0
+  local requests, turn = {}, 0
+  for index = 2, #args do
+    requests[index - 1] = wrk.format(nil, args[index])
+  end
+  -- With no such function, wrk builds its one request once.
+  if #requests > 0 then
+    request = function()
+      turn = turn % #requests + 1
+      return requests[turn]
+    end
+  end
 end
 
 function response(status, _, body)

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use berth_pool::Options;
 use berth_sandbox::{Backend, Registration};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 
 /// A new backend is one more line here.
 pub const REGISTERED: &[Registration] = &[berth_wasm::PACKED, berth_wasm::GUARD];
@@ -32,6 +34,18 @@ impl BackendId {
         REGISTERED[self.0].name
     }
 }
+
+/// In the API, a backend is its name.
+impl PartialSchema for BackendId {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .enum_values(Some(Self::all().map(Self::name)))
+            .into()
+    }
+}
+
+impl ToSchema for BackendId {}
 
 /// Each backend, opened, or the reason why it could not be.
 pub struct Backends(Vec<Result<Box<dyn Backend>, String>>);

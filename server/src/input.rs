@@ -47,9 +47,23 @@ pub fn text(bytes: &[u8]) -> Result<String, String> {
 /// Parses a JSON object.
 pub fn json(bytes: &[u8]) -> Result<Value, String> {
     match serde_json::from_str(&text(bytes)?) {
-        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(object @ Value::Object(_)) => Ok(whole_numbers(object)),
         Ok(_) => Err("the JSON must be an object, such as {}".to_owned()),
         Err(error) => Err(format!("the JSON is not valid: {error}")),
+    }
+}
+
+/// Languages that have only floats, or that divide with them, write 5000 as `5000.0`.
+fn whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Object(keys) => {
+            keys.into_iter().map(|(key, value)| (key, whole_numbers(value))).collect()
+        }
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok());
+            whole.map_or(number.into(), Value::from)
+        }
+        other => other,
     }
 }
 

@@ -47,15 +47,17 @@ impl Wrk {
         Ok(Self { script, cores, _folder: folder })
     }
 
-    /// Sends for `duration`, rounded up to wrk's unit of whole seconds.
-    pub fn run(&self, target: &Target, duration: Duration) -> Result<WrkRun> {
+    /// Goes round `targets`, which have one server and one answer, for `duration` in whole seconds.
+    pub fn run(&self, targets: &[Target], duration: Duration) -> Result<WrkRun> {
+        let target = targets.first().context("no request to send")?;
         let seconds = duration.as_millis().div_ceil(1000);
         let mut command = Command::new("wrk");
         command
             .args(["-t1", "-c32", "--timeout=10s", &format!("-d{seconds}s")])
             .arg("-s")
             .arg(&self.script)
-            .args([&target.url(), "--", target.answer]);
+            .args([&target.url(), "--", target.answer])
+            .args(targets.iter().map(|target| &target.path).filter(|_| targets.len() > 1));
         let run = WrkRun::parse(&Process::output(command, self.cores)?)?;
         // wrk leaves requests behind. One more waits for those, so that the next run has the core
         // to itself, and it explains a wrong answer better than a count can.

@@ -1,7 +1,5 @@
 //! A client for the few admin routes that suites need.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 use http::{Method, Request, header};
 use serde::Deserialize;
@@ -47,17 +45,22 @@ impl Admin {
         Self { agent: config.build().into(), url, authorization: format!("Bearer {token}") }
     }
 
-    pub(super) fn create_tenant(&self, tenant: &str, weight: u32) -> Result<()> {
+    pub fn create_tenant(&self, tenant: &str, weight: u32) -> Result<()> {
         let body = json!({"weight": weight}).to_string();
         let path = format!("/v1/tenants/{tenant}");
         self.send(Method::PUT, &path, "application/json", body.as_bytes())
     }
 
-    pub(super) fn deploy(&self, tenant: &str, function: &str, artifact: &Path) -> Result<()> {
-        let bytes = std::fs::read(artifact);
-        let bytes = bytes.with_context(|| format!("cannot read {}", artifact.display()))?;
-        let path = function_path(tenant, function);
-        self.send(Method::PUT, &path, "application/wasm", &bytes)
+    pub fn deploy(&self, tenant: &str, function: &str, artifact: &[u8]) -> Result<()> {
+        self.send(Method::PUT, &function_path(tenant, function), "application/wasm", artifact)
+    }
+
+    pub fn delete(&self, tenant: &str, function: &str) -> Result<()> {
+        self.run(self.request(Method::DELETE, &function_path(tenant, function)).body(())?).map(drop)
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.get("/readyz").is_ok()
     }
 
     pub(super) fn set_limits(&self, tenant: &str, function: &str, limits: &Value) -> Result<()> {

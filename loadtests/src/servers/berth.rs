@@ -2,12 +2,15 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use tempfile::TempDir;
 
 use super::Server;
 use super::admin::Admin;
+use super::server::PATIENCE;
 use crate::bench::Bench;
 use crate::host::CoreSet;
 use crate::load::Endpoint;
@@ -32,7 +35,7 @@ impl<'a> BerthOptions<'a> {
     }
 }
 
-/// A server on a fresh data folder, and the way to its admin API.
+/// A server on a data folder of the run's own, and the way to its admin API.
 pub struct Berth {
     pub server: Server,
     pub admin: Admin,
@@ -51,7 +54,14 @@ impl Berth {
         let data = folder.path().join("data");
         fs::create_dir(&data)?;
         std::os::unix::fs::symlink(&bench.compiled, data.join("cache"))?;
+        Self::start_in(options, folder)
+    }
 
+    /// Starts one in a folder that [`Berth::start`] made, and waits until it is ready.
+    pub fn start_in(options: BerthOptions, folder: TempDir) -> Result<Self> {
+        let data = folder.path().join("data");
+        // A server that was killed leaves this behind.
+        let _ = fs::remove_file(data.join("server.json"));
         let mut command = Server::command(std::env::current_exe()?);
         command
             .args(["serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"])
@@ -74,13 +84,26 @@ impl Berth {
         let token = fs::read_to_string(data.join("admin.token"));
         let token = token.context("the server made no admin token")?;
         let admin = Admin::new(admin_url, token.trim());
+        let deadline = Instant::now() + PATIENCE;
+        while !admin.is_ready() {
+            ensure!(Instant::now() < deadline, "the server was not ready in {PATIENCE:?}");
+            std::thread::sleep(Duration::from_millis(2));
+        }
         Ok(Self { server, admin })
+    }
+
+    /// The only artifact of a server to which nothing has been deployed.
+    pub fn built_in_hello(&self) -> Result<Vec<u8>> {
+        let mut artifacts = fs::read_dir(self.server.folder.path().join("data/artifacts"))?;
+        Ok(fs::read(artifacts.next().context("the server has no artifact")??.path())?)
     }
 
     /// Deploys `artifact` with default limits, for a new tenant of the given weight.
     pub fn deploy(&self, tenant: &str, weight: u32, artifact: &Path) -> Result<Endpoint> {
         self.admin.create_tenant(tenant, weight)?;
-        self.admin.deploy(tenant, FUNCTION, artifact)?;
+        let artifact =
+            fs::read(artifact).with_context(|| format!("cannot read {}", artifact.display()))?;
+        self.admin.deploy(tenant, FUNCTION, &artifact)?;
         Ok(self.server.root.function(tenant, FUNCTION))
     }
 

@@ -23,7 +23,7 @@ pub struct Server {
     pub root: Endpoint,
     // Fields drop in order: the process must end before its folder goes.
     process: Process,
-    _folder: TempDir,
+    pub(super) folder: TempDir,
 }
 
 impl Server {
@@ -54,14 +54,20 @@ impl Server {
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
             if let Some(url) = announced_url(&read(&log)) {
-                return Ok(Self { root: Endpoint::parse(&url)?, process, _folder: folder });
+                return Ok(Self { root: Endpoint::parse(&url)?, process, folder });
             }
             if let Some(status) = process.exit_status() {
                 bail!("{name} did not start ({status}): {}", read(&log).trim());
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(2));
         }
         bail!("{name} was not ready in {PATIENCE:?}: {}", read(&log))
+    }
+
+    /// Ends it, and keeps its folder.
+    pub fn kill(self) -> TempDir {
+        drop(self.process);
+        self.folder
     }
 
     pub fn usage(&self) -> Result<Usage> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::bench::Bench;
+use crate::guests::BUILT_IN_ANSWER;
 use crate::host::Usage;
 use crate::load::{Clients, Wrk};
 use crate::results::{Row, Table};
@@ -23,7 +24,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         let cores = bench.cores.all();
         let options = BerthOptions { cores, backend: Some(&backend), settings: &[] };
         let Berth { server, .. } = Berth::start(bench, options)?;
-        let hello = server.root.function("default", "hello").target("/", "Hello from Berth!\n");
+        let hello = server.root.function("default", "hello").target("/", BUILT_IN_ANSWER);
         let mut record = |stage: &str, sent: Sent| -> Result<()> {
             sleep(SETTLE);
             sizes.push(size_row(&backend, stage, sent, server.usage()?));
@@ -39,7 +40,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
             let mut sent = Sent::default();
             while sent.ok < at_least {
                 bench.progress(format_args!("memory, {backend}: {stage}, {} requests", sent.ok));
-                let run = wrk.run(&hello, duration)?;
+                let run = wrk.run(std::slice::from_ref(&hello), duration)?;
                 sent.ok += run.ok;
                 sent.refused += run.refused;
                 sent.errors += run.errors;

@@ -1,6 +1,8 @@
 //! The suites. Each is one module with one function, registered here.
 
+mod deploy;
 mod fairness;
+mod functions;
 mod memory;
 mod neighbour;
 mod overhead;
@@ -37,6 +39,10 @@ pub enum Suite {
     Overhead,
     /// The server's latency percentiles against a client's
     Percentiles,
+    /// Start-up, first requests and throughput with many distinct functions
+    Functions,
+    /// A hello's latency while another tenant deploys Python
+    Deploy,
     /// Every suite in turn
     All,
 }
@@ -55,6 +61,8 @@ impl Suite {
             Self::Overload => overload::measure,
             Self::Overhead => overhead::measure,
             Self::Percentiles => percentiles::measure,
+            Self::Functions => functions::measure,
+            Self::Deploy => deploy::measure,
             Self::All => {
                 let others = Self::value_variants().iter().filter(|suite| **suite != self);
                 return others.flat_map(|suite| suite.parts()).collect();

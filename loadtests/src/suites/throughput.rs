@@ -3,12 +3,13 @@
 //! The servers share one core and take turns, so that a drift in the machine's speed touches them
 //! all. Those that wait their turn are idle.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use crate::bench::Bench;
-use crate::load::{Target, Wrk, WrkRun};
+use crate::load::{Clients, Target, Wrk, WrkRun};
 use crate::results::{Row, Samples};
 use crate::servers::Server;
 
@@ -17,20 +18,25 @@ const WARM_UP: Duration = Duration::from_secs(1);
 /// A server, what to ask of it, and how it has done so far.
 pub struct Contender {
     name: String,
-    server: Server,
-    target: Target,
+    server: Rc<Server>,
+    targets: Vec<Target>,
     runs: Vec<WrkRun>,
     cpu_us: Samples,
 }
 
 impl Contender {
     pub fn new(name: impl Into<String>, server: Server, target: Target) -> Self {
-        Self { name: name.into(), server, target, runs: Vec::new(), cpu_us: Samples::default() }
+        Self::over(name, Rc::new(server), vec![target])
+    }
+
+    /// One whose requests go round `targets`, on a server that another contender may have too.
+    pub fn over(name: impl Into<String>, server: Rc<Server>, targets: Vec<Target>) -> Self {
+        Self { name: name.into(), server, targets, runs: Vec::new(), cpu_us: Samples::default() }
     }
 
     fn run(&mut self, wrk: &Wrk, duration: Duration) -> Result<()> {
         let before = self.server.usage()?.cpu;
-        let run = wrk.run(&self.target, duration)?;
+        let run = wrk.run(&self.targets, duration)?;
         let cpu = self.server.usage()?.cpu.saturating_sub(before);
         self.cpu_us.push(cpu.as_secs_f64() * 1e6 / run.ok as f64);
         self.runs.push(run);
@@ -66,9 +72,14 @@ pub fn alternate(
     contenders: &mut [Contender],
     rounds: u32,
 ) -> Result<()> {
-    for Contender { name, target, .. } in contenders.iter() {
+    for Contender { name, targets, .. } in contenders.iter() {
         bench.progress(format_args!("{label}: warming up {name}"));
-        wrk.run(target, WARM_UP).with_context(|| format!("cannot warm up {name}"))?;
+        let loaded = targets
+            .iter()
+            .try_for_each(|target| Clients::connect(target, 1)?.time_one_each().map(drop));
+        loaded
+            .and_then(|()| wrk.run(targets, WARM_UP))
+            .with_context(|| format!("cannot warm up {name}"))?;
     }
     let count = contenders.len();
     for round in 1..=rounds {

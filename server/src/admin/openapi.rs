@@ -6,7 +6,7 @@ use utoipa::{PartialSchema, ToSchema};
 
 use super::problem::{MEDIA_TYPE, Problem};
 use crate::name::Name;
-use crate::registry::records::{Settings, TenantSettings};
+use crate::registry::records::{Role, Settings, TenantSettings};
 
 /// Stand-ins for the schemas that [`document`] derives from others.
 #[derive(ToSchema)]
@@ -46,11 +46,18 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
     operation["responses"]["5XX"] =
         json!({"description": "The server failed, or is not ready", "content": problem});
 
+    let named = |example: &str| {
+        let mut schema = json!(Name::schema());
+        schema["examples"] = json!([example]);
+        schema
+    };
     let in_path = |name: &str| {
         let schema = match name {
-            "tenant" | "function" => json!(Name::schema()),
-            "version" => json!({"type": "integer", "minimum": 1}),
-            _ => json!({"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]*$"}),
+            "tenant" => named(Name::DEFAULT_TENANT),
+            "function" => named("hello"),
+            "version" => json!({"type": "integer", "minimum": 1, "examples": [1]}),
+            "name" => json!({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"}),
+            _ => json!({"type": "string", "pattern": "^[0-9a-f]{16}$"}),
         };
         json!({"name": name, "in": "path", "required": true, "schema": schema})
     };
@@ -62,7 +69,25 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
             json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}})
         }));
     }
+    if ["/audit", "/versions", "/logs"].iter().any(|list| path.ends_with(list)) {
+        let cursors = parameters.iter_mut().filter(|parameter| parameter["name"] == "after");
+        cursors.for_each(|cursor| cursor["schema"]["pattern"] = "^[0-9]{0,19}$".into());
+    }
     operation["parameters"] = parameters.into();
+
+    if path.ends_with("/secrets/{name}") && method == "put" {
+        operation["requestBody"]["required"] = false.into();
+    }
+    if path.ends_with("/tokens") && method == "post" {
+        let roles = json!([
+            if path.contains("{tenant}") { Role::Deploy } else { Role::Operator },
+            Role::Read,
+            null
+        ]);
+        operation["requestBody"]["required"] = false.into();
+        let schema = &mut operation["requestBody"]["content"]["application/json"]["schema"];
+        *schema = json!({"allOf": [schema, {"properties": {"role": {"enum": roles}}}]});
+    }
 }
 
 /// The schema of a JSON merge patch of `schema`: any key may be left out, or be null.

@@ -34,7 +34,8 @@ impl Paging {
     /// `after`, in a list whose items are numbered from 1.
     pub fn number(&self) -> Result<u64, Problem> {
         let after = self.after.as_deref().filter(|after| !after.is_empty()).unwrap_or("0");
-        after.parse().map_err(|_| {
+        let digits = after.len() < 20 && after.bytes().all(|byte| byte.is_ascii_digit());
+        after.parse().ok().filter(|_| digits).ok_or_else(|| {
             Problem::bad(format!("after is {after:?}, but must be the number from `next`"))
         })
     }

@@ -81,7 +81,7 @@ fn names_are_lower_case_dns_labels() {
 #[test]
 fn json_may_have_a_byte_order_mark_and_crlf() {
     let server = Launch::new().start();
-    server.admin("PUT", "/v1/tenants/acme", "\u{feff}{\r\n\"weight\": 2\r\n}\r\n").expect(201);
+    server.admin("PUT", "/v1/tenants/acme", "\u{feff}{\r\n\"weight\": 2.0\r\n}\r\n").expect(201);
     assert_eq!(server.admin("GET", "/v1/tenants/acme", "").json()["weight"], 2);
 
     let probe = server.probe();

@@ -71,6 +71,7 @@ pub(super) fn tagged<T>(function: &Function, body: T) -> Tagged<T> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Options {
+    #[param(value_type = Option<BackendId>)]
     backend: Option<String>,
     /// With false, the new version takes no traffic.
     #[param(default = true)]

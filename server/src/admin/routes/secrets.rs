@@ -22,6 +22,10 @@ pub(super) struct View {
     updated: Time,
 }
 
+#[derive(ToSchema)]
+#[schema(pattern = r"^[^\u0000]*$")]
+struct Text(#[expect(dead_code, reason = "it only gives the document a schema")] String);
+
 #[derive(Serialize, ToSchema)]
 pub(super) struct Rotation {
     /// The id of the new key.
@@ -47,7 +51,7 @@ pub(super) async fn list_secrets(
 }
 
 /// Sets a secret to the body, byte for byte
-#[utoipa::path(put, path = "/v1/tenants/{tenant}/functions/{function}/secrets/{name}", request_body = String,
+#[utoipa::path(put, path = "/v1/tenants/{tenant}/functions/{function}/secrets/{name}", request_body(content = inline(Text), content_type = "text/plain"),
     responses((status = 200, body = View), (status = 201, body = View)))]
 pub(super) async fn put_secret(
     admin: State,

@@ -126,7 +126,7 @@ pub(super) async fn list_server_tokens(
 }
 
 /// Makes a token for another operator, or one that reads everything
-#[utoipa::path(post, path = "/v1/tokens", request_body = Option<Wanted>, responses((status = 201, body = View)))]
+#[utoipa::path(post, path = "/v1/tokens", request_body = Wanted, responses((status = 201, body = View)))]
 pub(super) async fn create_server_token(
     admin: State,
     Operator(actor): Operator,
@@ -160,7 +160,7 @@ pub(super) async fn list_tokens(
 /// Makes a token for a tenant
 ///
 /// Only an operator can, or else a token could outlive its expiry by making another.
-#[utoipa::path(post, path = "/v1/tenants/{tenant}/tokens", request_body = Option<Wanted>, responses((status = 201, body = View)))]
+#[utoipa::path(post, path = "/v1/tenants/{tenant}/tokens", request_body = Wanted, responses((status = 201, body = View)))]
 pub(super) async fn create_token(
     admin: State,
     _: Operator,

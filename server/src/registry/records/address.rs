@@ -15,7 +15,10 @@ const MAX_PREFIX_BYTES: usize = 256;
 /// A host name, or `*.` and a host name for every name below it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(into = "String", try_from = "String")]
-#[schema(value_type = String, example = "example.com")]
+#[schema(value_type = String, example = "example.com", max_length = 253)]
+#[schema(
+    pattern = r"^(\*\.)?([A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?\.?$"
+)]
 pub struct Domain(String);
 
 /// A host, which may begin with `*.`, and a path prefix.

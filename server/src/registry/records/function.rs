@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Ceilings, Digest, Route};
+use crate::backends::BackendId;
 use crate::input::within;
 use crate::time::Time;
 
@@ -48,6 +49,7 @@ pub struct Version {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
+    #[schema(value_type = BackendId)]
     pub backend: String,
     pub limits: Limits,
     /// The guest's variables.

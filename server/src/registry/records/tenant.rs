@@ -29,6 +29,7 @@ pub struct TenantSettings {
     pub weight: u32,
     pub quotas: Quotas,
     /// The backends that it may use, or null for all.
+    #[schema(value_type = Option<Vec<BackendId>>, min_items = 1)]
     pub backends: Option<Vec<String>>,
     /// Where its functions may have routes. Each includes the names below it.
     pub domains: Vec<Domain>,
