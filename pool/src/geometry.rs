@@ -16,6 +16,9 @@ pub const REACH_BYTES: usize = 4 << 30;
 /// The inaccessible space at both ends of every slab, and on both sides of a guarded slot.
 pub const GUARD_BYTES: usize = 32 << 20;
 
+/// A page of page table maps this many pages.
+pub(crate) const PAGES_PER_TABLE: usize = 512;
+
 /// The inaccessible space below each stack. A whole page at every page size that Linux offers.
 const STACK_FENCE_BYTES: usize = 64 << 10;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustix::param::page_size;
 
-use crate::geometry::whole_pages;
+use crate::geometry::{PAGES_PER_TABLE, whole_pages};
 use crate::shard::Shard;
 use crate::sys::extent::Extent;
 use crate::{Cleaning, Error, Image};
@@ -15,9 +15,6 @@ const STEP_BYTES: usize = 2 << 20;
 
 /// The most address space that one step scans.
 const SCAN_BYTES: usize = 64 << 20;
-
-/// A page of page table maps this many pages.
-const PAGES_PER_TABLE: usize = 512;
 
 /// Without a scan, a batch is sized as if one page in this many were resident.
 const ASSUMED_SPARSENESS: usize = 16;

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::geometry::Geometry;
+use crate::geometry::{Geometry, PAGES_PER_TABLE};
 use crate::ledger::Taken;
 use crate::shard::{Shard, Shards};
 use crate::sys::extent::Extent;
+use crate::sys::pagemap::Pagemap;
 use crate::{Error, Options, Owner};
 
 /// Stacks of one size. One that is reused by the same owner keeps its contents; any other owner gets
@@ -67,12 +69,24 @@ impl Stack {
         let len = self.addresses.len();
         self.extent.as_mut().map_or(&mut [], |extent| extent.bytes(0..len))
     }
+
+    /// At least what it keeps resident. Finding out takes a scan, so all of it is assumed for as long
+    /// as that fills no more than half the room. With a few functions it never does.
+    fn resident(&self) -> usize {
+        let (options, mut resident) = (&self.shard.options, self.addresses.len() / PAGES_PER_TABLE);
+        let crowded = options.kept_bytes.load(Relaxed) >= options.keep_total_bytes / 2;
+        let scan = |pagemap: &Pagemap| {
+            pagemap.scan(self.addresses(), usize::MAX, |run| resident += run.len()).ok()
+        };
+        let whole =
+            options.kernel.pagemap().filter(|_| crowded).and_then(scan) == Some(self.addresses.end);
+        if whole { resident } else { self.addresses.len() }
+    }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        // How deep it was used is unknown, so all of it counts as resident.
-        let resident = self.addresses.len();
+        let resident = self.resident();
         let mut ledger = self.shard.ledger.lock();
         if let Some(Err(refused)) =
             self.extent.take().map(|extent| ledger.put_warm(extent, self.owner, resident))

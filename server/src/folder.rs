@@ -13,6 +13,10 @@ use tempfile::NamedTempFile;
 use crate::config::state_folder;
 
 const LAST_SERVER: &str = "last-server";
+const TEMPORARY: &str = "berth-unfinished-";
+
+/// Deleting a function takes a write to the database, so no file may take the last of the disk.
+const HEADROOM_BYTES: u64 = 4 << 20;
 
 /// Where a running server can be reached.
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,13 +99,29 @@ impl Folder {
             }
             locked => locked.with_context(failed)?,
         }
-        fs::read_dir(self.scratch())?.try_for_each(|entry| fs::remove_file(entry?.path()))?;
+        for entry in fs::read_dir(self.scratch())? {
+            // The folder may have been somebody else's first.
+            if entry
+                .as_ref()
+                .is_ok_and(|entry| entry.file_name().as_bytes().starts_with(TEMPORARY.as_bytes()))
+            {
+                fs::remove_file(entry?.path())?;
+            }
+        }
         Ok(lock)
     }
 
     /// A file with mode 0600 that goes when it is dropped, or after a crash at the next start.
     pub fn temporary(&self) -> io::Result<NamedTempFile> {
-        NamedTempFile::new_in(self.scratch())
+        NamedTempFile::with_prefix_in(TEMPORARY, self.scratch())
+    }
+
+    /// Fails as a full disk does, if `bytes` more would leave too little.
+    pub fn check_room(&self, bytes: usize) -> io::Result<()> {
+        let disk = rustix::fs::statvfs(&self.0)?;
+        let full = disk.f_blocks > 0
+            && disk.f_bavail.saturating_mul(disk.f_frsize) < HEADROOM_BYTES + bytes as u64;
+        if full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
     /// Writes a file with mode 0600. After a crash it is there whole or not at all, and once this

@@ -103,11 +103,14 @@ pub fn toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 /// Turns serde's list of the expected names into the one that was probably meant.
 pub fn advise(message: &str) -> String {
-    let mut names = message.split('`').skip(1).step_by(2);
-    let Some(unknown) = names.next().filter(|_| message.contains("unknown field `")) else {
-        return message.to_owned();
-    };
+    let unknown = message
+        .split_once("unknown field `")
+        .and_then(|(_, rest)| rest.rsplit_once("`, expected "));
+    let Some((unknown, expected)) = unknown else { return message.to_owned() };
+    // Comparing is quadratic, and the caller chose this text.
+    let unknown = &unknown[..unknown.floor_char_boundary(64)];
     let likeness = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), name);
+    let names = expected.split('`').skip(1).step_by(2).take(64);
     match names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) => format!(
             "unknown key `{}`; the nearest valid key is `{nearest}`",

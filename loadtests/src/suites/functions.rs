@@ -148,7 +148,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
 }
 
 fn start_for_compiling(bench: &Bench, backend: &str) -> Result<Berth> {
-    let jobs = bench.cores.count().to_string();
+    let jobs = (bench.cores.count() + 1).to_string();
     Berth::start(
         bench,
         BerthOptions {

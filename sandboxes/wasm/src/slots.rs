@@ -19,8 +19,8 @@ use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, StackCreator, St
 use crate::engine::{Isolation, STACK_BYTES};
 use crate::format::Contents;
 
-/// How many stacks each worker may keep warm.
-const WARM_STACKS: usize = 64;
+/// What each worker's warm stacks may keep resident.
+const WARM_STACK_BYTES: usize = 128 << 20;
 
 thread_local! {
     static LEASE: Cell<Option<Box<Lease>>> = const { Cell::new(None) };
@@ -43,7 +43,7 @@ impl Slots {
             .with_host_stack(Arc::new(FromLease(isolation)));
         let pools = isolation.layouts().into_iter().map(|layout| Pool::new(layout, options));
         let stack_options = Options {
-            keep_total_bytes: options.workers * WARM_STACKS * STACK_BYTES,
+            keep_total_bytes: options.workers * WARM_STACK_BYTES,
             kept_bytes: Arc::default(),
             ..options.clone()
         };

@@ -64,6 +64,7 @@ pub(super) async fn authenticate(
     next: Next,
 ) -> Result<Response, Problem> {
     let actor = identify(&admin, request.headers()).ok_or_else(unauthorized)?;
+    let _call = actor.tenant().map(|name| admin.registry.tenant(name)?.call()).transpose()?;
     request.extensions_mut().insert(actor);
     Ok(next.run(request).await)
 }

@@ -92,7 +92,8 @@ fn router(admin: &Arc<Admin>) -> Router {
         })
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(admin.clone(), access::authenticate));
-    open.route("/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], document)))
+    open.route("/", get(async || "This is Berth's admin API. /openapi.json describes it.\n"))
+        .route("/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], document)))
         .method_not_allowed_fallback(wrong_method)
         .merge(guarded)
         .with_state(admin.clone())

@@ -1,6 +1,7 @@
 //! Reads the bodies of admin requests, within their limits and whatever their content type claims.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -21,6 +22,9 @@ use crate::registry::{Staged, Upload};
 
 /// A stalled upload must not keep its tenant's other deploys from their turn.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
+
+/// The most of a form that may go by outside its parts. The parser searches all of it at every chunk.
+const MAX_FRAMING_BYTES: usize = 512 << 10;
 
 /// What is being read, and the most bytes that it may have.
 #[derive(Clone, Copy)]
@@ -56,7 +60,7 @@ impl Limit {
 }
 
 pub(super) async fn bytes(body: Body, limit: Limit) -> Result<Vec<u8>, Problem> {
-    collect(limit.open(body)?, limit).await
+    promptly(collect(limit.open(body)?, limit)).await?
 }
 
 pub(super) async fn json(body: Body) -> Result<Value, Problem> {
@@ -97,14 +101,25 @@ async fn form(
 ) -> Result<(Staged, Value), Problem> {
     let broken = |error| match error {
         multer::Error::StreamSizeExceeded { .. } => limit.exceeded(),
+        multer::Error::StreamReadFailed(cause) => {
+            Problem::bad(format!("the multipart body cannot be read: {cause}"))
+        }
         error => Problem::bad(format!("the multipart body is not valid: {error}")),
     };
     let whole =
         Constraints::new().size_limit(SizeLimit::new().whole_stream((limit.1 + JSON.1) as u64));
-    let mut form = Multipart::with_constraints(body.into_data_stream(), boundary, whole);
+    let unparsed = AtomicUsize::new(0);
+    let counted = body.into_data_stream().map(|chunk| match chunk {
+        Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > MAX_FRAMING_BYTES => {
+            Err(axum::Error::new("its boundary is missing"))
+        }
+        chunk => chunk,
+    });
+    let mut form = Multipart::with_constraints(counted, boundary, whole);
     let (mut upload, mut artifact, mut settings) = (Some(upload), None, None);
     while let Some(field) = promptly(form.next_field()).await?.map_err(broken)? {
         let (name, chunks) = (field.name().unwrap_or_default().to_owned(), field.map_err(broken));
+        let chunks = chunks.inspect_ok(|chunk| _ = unparsed.fetch_sub(chunk.len(), Relaxed));
         if let Some(upload) = upload.take_if(|_| name == "artifact") {
             artifact = Some(stage(chunks, upload, limit).await?);
         } else if name == "settings" && settings.is_none() {

@@ -101,7 +101,10 @@ impl Change {
         let [name, version, backend, url] =
             ["name", "version", "backend", "url"].map(|key| text(&answer[key]));
         let last = if self.no_activate {
-            format!("It takes no traffic yet: berth traffic {name} {version}=100")
+            format!(
+                "It takes no traffic yet: berth traffic {name} {version}=100 --tenant {}",
+                text(&answer["tenant"])
+            )
         } else {
             url
         };

@@ -13,7 +13,7 @@ use crate::name::Name;
 pub(super) struct Rollback {
     #[command(flatten)]
     function: OfFunction,
-    /// The version [default: the last one to have served before the newest that does now]
+    /// The version [default: the one that served before, or in a split the oldest]
     #[arg(long, value_name = "VERSION")]
     to: Option<u64>,
 }
@@ -98,14 +98,8 @@ pub(super) fn rollback(args: &Rollback) -> Result<()> {
         return set_traffic(&function, &json!({version.to_string(): 100}), &[]);
     }
     let present = function.client.get(&function.path)?;
-    let newest = shares(&present["traffic"]).last().map_or(0, |(version, _)| *version);
-    let versions = function.client.list(&format!("{}/versions", function.path), "")?;
-    let released = versions
-        .iter()
-        .filter(|item| item["released"] == true)
-        .filter_map(|item| item["version"].as_u64());
-    let version = released.filter(|&version| version < newest).max().with_context(|| {
-        format!("{} keeps no earlier version that has served; choose one with --to", function.label)
+    let version = present["previous"].as_u64().with_context(|| {
+        format!("{} keeps no version that served before; choose one with --to", function.label)
     })?;
     // A deploy in between would make this the wrong version to go back to.
     set_traffic(

@@ -123,16 +123,22 @@ impl OfTenant {
 }
 
 impl Named {
-    /// A manifest is read only when no name is given, so that it never redirects a command that has one.
+    /// The manifest in the working folder counts only for the function that it describes.
     pub fn find(&self, name: Option<&Name>) -> Result<Function> {
-        if let Some(name) = name.or(self.name.as_ref()) {
-            return self.owner.function(name, None);
-        }
-        let manifest = Manifest::read(Path::new(""))?.unwrap_or_default();
-        let name = manifest
-            .name()
-            .context("name the function, or run this in a folder whose berth.toml does")?;
-        self.owner.function(&name, manifest.tenant.as_ref())
+        let manifest = Manifest::read(Path::new(""));
+        let Some(name) = name.or(self.name.as_ref()) else {
+            let manifest = manifest?.unwrap_or_default();
+            let name = manifest
+                .name()
+                .context("name the function, or run this in a folder whose berth.toml does")?;
+            return self.owner.function(&name, manifest.tenant.as_ref());
+        };
+        // The file may well be a server's configuration, so it is no error here if it is not a manifest.
+        let own = manifest
+            .ok()
+            .flatten()
+            .filter(|manifest| manifest.name().is_none_or(|own| own == *name));
+        self.owner.function(name, own.and_then(|manifest| manifest.tenant).as_ref())
     }
 }
 

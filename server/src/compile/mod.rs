@@ -6,6 +6,7 @@
 
 pub mod child;
 mod confine;
+mod jobs;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -17,13 +18,17 @@ use berth_sandbox::{Prepared, Refusal};
 use sha2::{Digest as _, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
-use tokio::sync::Semaphore;
 
+use self::jobs::Jobs;
 use crate::backends::BackendId;
 use crate::config;
 use crate::folder::Folder;
+use crate::name::Name;
 use crate::registry::Digest;
 
+/// The quotas count artifacts, so what is made of one must stay in proportion. Four times is usual.
+const MAX_GROWTH: u64 = 32;
+const SPARE_OUTPUT_BYTES: u64 = 4 << 20;
 const MAX_OUTPUT_BYTES: u64 = 1 << 30;
 const MAX_MESSAGE_BYTES: u64 = 4 << 10;
 const CHECKSUM_BYTES: usize = 32;
@@ -62,13 +67,13 @@ impl fmt::Display for Key {
 
 pub struct Compiler {
     limits: config::Compile,
-    jobs: Semaphore,
+    jobs: Jobs,
     folder: Folder,
 }
 
 impl Compiler {
     pub fn new(limits: &config::Compile, folder: &Folder) -> Self {
-        Self { limits: limits.clone(), jobs: Semaphore::new(limits.jobs), folder: folder.clone() }
+        Self { limits: limits.clone(), jobs: Jobs::new(limits.jobs), folder: folder.clone() }
     }
 
     /// Reads from the cache, unless the entry is missing or damaged. Blocks.
@@ -82,10 +87,9 @@ impl Compiler {
 
     /// Writes to the cache. A failure only costs another compile later. Blocks.
     pub fn keep(&self, key: Key, prepared: &Prepared) {
-        let checksum = key.checksum(prepared.bytes());
-        if let Err(error) =
-            self.folder.write(&self.path(key), io::Read::chain(prepared.bytes(), &checksum[..]))
-        {
+        let (bytes, checksum) = (prepared.bytes(), key.checksum(prepared.bytes()));
+        let write = |()| self.folder.write(&self.path(key), io::Read::chain(bytes, &checksum[..]));
+        if let Err(error) = self.folder.check_room(bytes.len()).and_then(write) {
             tracing::warn!(%error, "cannot cache compiled code");
         }
     }
@@ -100,9 +104,13 @@ impl Compiler {
 
     /// The names of the cache's entries. Blocks.
     pub fn entries(&self) -> io::Result<Vec<String>> {
-        let name =
-            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-        fs::read_dir(self.folder.cache())?.map(name).collect()
+        let names = fs::read_dir(self.folder.cache())?
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        Ok(names
+            .filter(|name| {
+                name.split_once('.').is_some_and(|(digest, _)| digest.parse::<Digest>().is_ok())
+            })
+            .collect())
     }
 
     /// Removes the entry `name`, if there is one. Blocks.
@@ -113,24 +121,28 @@ impl Compiler {
     /// Dropping the future kills the child.
     pub async fn compile(
         &self,
+        tenant: &Name,
         backend: BackendId,
         artifact: fs::File,
     ) -> Result<Prepared, Refusal> {
-        let _job = self.jobs.acquire().await;
-        let wall_s = self.limits.wall_s;
-        let (status, output, message) =
-            tokio::time::timeout(Duration::from_secs(wall_s), self.run_child(backend, artifact))
-                .await
-                .map_err(|_| {
-                    Refusal::Artifact(format!(
-                        "compiling took more than {wall_s} s, the limit in compile.wall_s"
-                    ))
-                })?
-                .map_err(|error| Refusal::Host(format!("cannot run the compiler: {error}")))?;
-        if output.len() as u64 >= MAX_OUTPUT_BYTES {
+        let broken = |error| Refusal::Host(format!("cannot run the compiler: {error}"));
+        let size = artifact.metadata().map_err(broken)?.len();
+        let most = (size * MAX_GROWTH + SPARE_OUTPUT_BYTES).min(MAX_OUTPUT_BYTES);
+        let (_job, wall_s) = (self.jobs.take(tenant).await, self.limits.wall_s);
+        let child = tokio::time::timeout(
+            Duration::from_secs(wall_s),
+            self.run_child(backend, artifact, most),
+        );
+        let late = |_| {
+            Refusal::Artifact(format!(
+                "compiling took more than {wall_s} s, the limit in compile.wall_s"
+            ))
+        };
+        let (status, output, message) = child.await.map_err(late)?.map_err(broken)?;
+        if output.len() as u64 >= most {
             return Err(Refusal::Artifact(format!(
-                "the compiled code is over the limit of {} MiB",
-                MAX_OUTPUT_BYTES >> 20
+                "the compiled code is over {} MiB, the limit for an artifact of this size",
+                most >> 20
             )));
         }
         if !status.success() {
@@ -145,6 +157,7 @@ impl Compiler {
         &self,
         backend: BackendId,
         artifact: fs::File,
+        most: u64,
     ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
         // This path holds even after an upgrade has replaced the file. With no `pre_exec` hook, the
         // child comes from `posix_spawn`, and the pool's page tables are not copied.
@@ -162,8 +175,7 @@ impl Compiler {
             .kill_on_drop(true)
             .spawn()?;
         let (output, message) = (child.stdout.take(), child.stderr.take());
-        let (output, message) =
-            tokio::join!(read(output, MAX_OUTPUT_BYTES), read(message, MAX_MESSAGE_BYTES));
+        let (output, message) = tokio::join!(read(output, most), read(message, MAX_MESSAGE_BYTES));
         Ok((child.wait().await?, output?, message?))
     }
 

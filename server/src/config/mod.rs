@@ -85,7 +85,7 @@ settings!(Scheduler {
     sharing: usize = 64,
 });
 
-settings!(Compile { cpu_s: u64 = 300, memory_mib: u64 = 4096, wall_s: u64 = 900, jobs: usize = 1 });
+settings!(Compile { cpu_s: u64 = 300, memory_mib: u64 = 4096, wall_s: u64 = 900, jobs: usize = 2 });
 
 settings!(Code {
     loaded: usize = 4096,

@@ -43,6 +43,7 @@ struct Stored {
     entry: AuditEntry,
     /// Its key in its tenant's index.
     index: Option<String>,
+    by_tenant: bool,
 }
 
 impl Event {
@@ -97,7 +98,10 @@ pub(super) fn append(
                 break;
             }
             batch.delete(Table::AuditIndex, &place);
-            batch.delete(Table::Audit, &key(id));
+            // A flood of its own changes must not push the operator's out of the server's list.
+            if view.get::<Stored>(Table::Audit, &key(id))?.is_some_and(|stored| stored.by_tenant) {
+                batch.delete(Table::Audit, &key(id));
+            }
         }
         batch.put(Table::AuditIndex, index.insert(numbered(tenant, number)).as_str(), &id)?;
     }
@@ -110,14 +114,18 @@ pub(super) fn append(
         function: event.function.clone(),
         detail: event.detail.clone(),
     };
-    batch.put(Table::Audit, key(id), &Stored { entry, index })?;
+    batch.put(
+        Table::Audit,
+        key(id),
+        &Stored { entry, index, by_tenant: actor.tenant().is_some() },
+    )?;
     batch.put(Table::Meta, "sequence", &id)?;
     Ok(id)
 }
 
 pub(super) fn expire(view: &View, batch: &mut Batch, before: Time) -> anyhow::Result<()> {
     for stored in view.scan::<Stored>(Table::Audit, "", None)?.take(MAX_EXPIRED) {
-        let (key, Stored { entry, index }) = stored?;
+        let (key, Stored { entry, index, .. }) = stored?;
         if entry.time >= before {
             break;
         }
@@ -128,9 +136,9 @@ pub(super) fn expire(view: &View, batch: &mut Batch, before: Time) -> anyhow::Re
 }
 
 impl Registry {
-    /// Whether no change has ever been made to this data folder.
-    pub async fn is_new(self: &Arc<Self>) -> Result<bool, Error> {
-        self.read(|view| Ok(sequence(view)? == 0)).await
+    /// How many changes have ever been made to this data folder.
+    pub async fn changes(self: &Arc<Self>) -> Result<u64, Error> {
+        self.read(sequence).await
     }
 
     /// The first `count` entries after the id `after`, of one tenant or of all.

@@ -74,7 +74,7 @@ impl Registry {
             let written = registry
                 .store
                 .view()
-                .and_then(|view| backup::write(&view, &registry.artifacts, output));
+                .and_then(|view| backup::write(view, &registry.artifacts, output));
             registry.writer.lock().backups -= 1;
             Ok(written?)
         })

@@ -178,7 +178,10 @@ impl Registry {
         after: String,
         count: usize,
     ) -> Result<Vec<UsageRow>, Error> {
-        self.save_usage().await?;
+        // Only an operator's call is worth a write. If that fails, what was saved can still be read.
+        if tenant.is_none() {
+            let _ = self.save_usage().await;
+        }
         let tenant = tenant.map(|tenant| (tenant.meter.clone(), tenant.record.created));
         self.read(move |view| {
             let after = after.max(hours.start.to_string());

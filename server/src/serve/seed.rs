@@ -14,7 +14,8 @@ pub(super) const HELLO: &str = "hello";
 
 /// Gives a new data folder the default tenant and its hello.
 pub(super) async fn hello(registry: &Arc<Registry>) -> anyhow::Result<()> {
-    if !registry.is_new().await? {
+    // They are its first two changes, between which a crash may have come.
+    if registry.changes().await? >= 2 {
         return Ok(());
     }
     let (name, artifact) =

@@ -171,3 +171,20 @@ fn a_compile_over_its_budget_is_stopped() {
     let server = Launch::new().set("compile.cpu_s", 1).start();
     expect_refused(&server, &guests::read("hello-python"), 422, "cpu");
 }
+
+#[test]
+fn input_that_is_costly_to_parse_is_refused_early() {
+    let server = Launch::new().start();
+    let key = format!("{}``{}``c", "a".repeat(MIB / 4), "b".repeat(MIB / 4));
+    server
+        .admin("PATCH", FUNCTION, json!({key: 1}).to_string())
+        .expect_problem(400, "nearest valid key");
+
+    let request = server
+        .operator("PUT", FUNCTION)
+        .header("Content-Type", "multipart/form-data; boundary=absent");
+    let mut connection = request.header("Content-Length", 100 * MIB).begin();
+    connection.write(vec![b'x'; MIB]);
+    connection.response().expect_problem(400, "boundary");
+    expect_unchanged(&server);
+}

@@ -136,6 +136,7 @@ fn a_manifest_names_the_function_and_its_settings() {
     assert_eq!(user.json("deploy app.wasm --env B=z")["settings"]["limits"]["memory_mib"], 128);
     assert_eq!(variables(), "A=y\nB=z\n");
     assert_eq!(user.json("rollback"), json!({"1": 100}));
+    assert_eq!(user.json("traffic shop"), json!({"1": 100}));
     assert_eq!(
         user.json("deploy other.wasm")["url"],
         format!("http://{}/default/other/", server.address)

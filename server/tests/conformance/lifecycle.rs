@@ -140,3 +140,12 @@ fn a_second_server_cannot_take_a_data_folder_or_a_port_in_use() {
     assert!(said.contains(&address), "{said}");
     server.function("default", "hello").get("/").expect(200);
 }
+
+#[test]
+fn a_start_removes_only_its_own_unfinished_files() {
+    let server = Launch::new().start();
+    let _upload = server.begin_upload(&server.token, "/v1/tenants/default/functions/cut");
+    fs::write(server.launch.data().join("tmp/notes.txt"), "mine").unwrap();
+    assert_eq!(server.files("tmp").len(), 2);
+    assert_eq!(server.stop(Signal::KILL).start().files("tmp"), ["notes.txt"]);
+}

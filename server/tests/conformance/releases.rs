@@ -126,6 +126,31 @@ fn a_rollback_brings_back_the_code_and_the_settings_and_lasts() {
 }
 
 #[test]
+fn a_rollback_never_returns_to_what_was_rolled_back() {
+    let server = Launch::new().start();
+    numbered(&server, 2);
+    for (traffic, previous) in [
+        (r#"{"1": 100}"#, json!(null)),
+        ("deploy 3", json!(1)),
+        ("deploy 4", json!(3)),
+        (r#"{"3": 100}"#, json!(1)),
+        (r#"{"3": 90, "4": 10}"#, json!(3)),
+        (r#"{"3": 10, "4": 90}"#, json!(3)),
+        (r#"{"4": 100}"#, json!(3)),
+    ] {
+        let (method, path, body) = if traffic.starts_with('{') {
+            ("PUT", TRAFFIC, traffic)
+        } else {
+            ("PATCH", PROBE, "{}")
+        };
+        server.admin(method, path, body).expect(200);
+        assert_eq!(server.admin("GET", PROBE, "").json()["previous"], previous, "after {traffic}");
+    }
+    server.admin("DELETE", &format!("{VERSIONS}/3"), "").expect(204);
+    assert_eq!(server.restart().admin("GET", PROBE, "").json()["previous"], 1);
+}
+
+#[test]
 fn a_canary_gets_its_share() {
     let server = Launch::new().start();
     let probe = numbered(&server, 4);
@@ -176,7 +201,7 @@ fn an_inactive_version_is_checked_and_kept_but_takes_no_traffic() {
     let second = server.admin("PUT", &staged, guests::read("hello-rust")).expect(201).json();
     assert_eq!((&second["version"], &second["traffic"]), (&json!(2), &json!({"1": 100})));
     probe.expect_healthy();
-    assert_eq!(server.column(VERSIONS, "released"), [true, false]);
+    assert_eq!(server.column(VERSIONS, "traffic"), [100, 0]);
     server.admin("PUT", &format!("{PROBE}?activate=no"), "").expect_problem(400, "activate");
 }
 
@@ -230,9 +255,10 @@ fn old_versions_go_but_never_one_that_serves() {
             .admin("PUT", &format!("{PROBE}?activate={}", seed <= 2), guests::distinct(seed, 0))
             .expect(201);
     }
-    assert_eq!(server.column(VERSIONS, "version"), [2, 5, 6]);
+    // A rollback would go to the first.
+    assert_eq!(server.column(VERSIONS, "version"), [1, 2, 6]);
     assert_eq!((server.files("artifacts").len(), server.files("cache").len()), (4, 4));
-    server.admin("PUT", TRAFFIC, r#"{"1": 100}"#).expect_problem(404, "version 1");
+    server.admin("PUT", TRAFFIC, r#"{"5": 100}"#).expect_problem(404, "version 5");
 
     server.admin("DELETE", &format!("{VERSIONS}/2"), "").expect_problem(409, "traffic");
     server.admin("DELETE", &format!("{VERSIONS}/6"), "").expect(204);

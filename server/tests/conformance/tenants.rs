@@ -178,6 +178,7 @@ fn the_audit_log_says_who_changed_what_and_is_bounded() {
     };
     call("PUT", "", &guests::silent_component("", "")).expect(201);
     call("PATCH", "", br#"{"env": {"A": "not for the log"}}"#).expect(200);
+    call("PATCH", "", b"{}").expect(200);
     call("PATCH", "", b"{").expect(400);
     call("PUT", "/traffic", br#"{"1": 100}"#).expect(200);
     call("DELETE", "", b"").expect(204);
@@ -191,15 +192,17 @@ fn the_audit_log_says_who_changed_what_and_is_bounded() {
     let actions = ["function.deploy", "function.deploy", "function.traffic", "function.delete"];
     assert_eq!(
         told,
-        (3..)
+        (4..)
             .zip(actions)
             .map(|(id, action)| json!([id, action, made.id, "probe"]))
             .collect::<Vec<_>>()
     );
-    assert_eq!(entries[2]["detail"], json!({"from": {"2": 100}, "to": {"1": 100}}));
+    assert_eq!(entries[2]["detail"], json!({"from": {"3": 100}, "to": {"1": 100}}));
     assert!(!json!(entries).to_string().contains("not for the log"));
-    // Its busy neighbour has pushed out none of another tenant's.
-    assert_eq!(server.column("/v1/audit", "tenant")[..3], ["default", "default", "acme"]);
+    // It has pushed out neither another tenant's entries nor the operator's.
+    let all = server.column("/v1/audit", "action");
+    assert_eq!(all[..4], ["tenant.create", "function.deploy", "tenant.create", "token.create"]);
+    assert_eq!(all[4..], actions);
 }
 
 /// The tenant's requests, CPU time, and bytes in and out, over all hours.

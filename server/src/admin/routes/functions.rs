@@ -36,6 +36,8 @@ pub(super) struct View {
     created: Time,
     settings: Settings,
     traffic: Split,
+    /// The version that a rollback should go to, if one is kept.
+    previous: Option<u64>,
     /// The last number that was given to a version.
     latest: u64,
     /// The `ETag`, which changes with its versions and its traffic.
@@ -55,6 +57,7 @@ impl View {
             created: version.created,
             settings: version.settings.clone(),
             traffic: Split(function.record.traffic.clone()),
+            previous: function.record.previous(),
             latest: function.record.latest,
             revision: function.record.revision.clone(),
         }

@@ -32,8 +32,6 @@ pub(super) struct View {
     settings: Settings,
     /// Its percentage of the requests.
     traffic: u8,
-    /// Whether it has ever had any.
-    released: bool,
 }
 
 /// The percentage of requests for each version, by its number. They total 100.
@@ -78,7 +76,6 @@ async fn views(
             created,
             settings,
             traffic: function.record.traffic.get(&number).copied().unwrap_or(0),
-            released: kept.released,
         })
     };
     Ok(admin.registry.versions(function, numbers).await?.into_iter().filter_map(view).collect())

@@ -37,7 +37,8 @@ impl Catalog {
                     let version =
                         version.with_context(|| format!("version {number} of {key} is missing"))?;
                     current.push(
-                        ready(version, &current).with_context(|| format!("cannot serve {key}"))?,
+                        ready(&tenant.name, version, &current)
+                            .with_context(|| format!("cannot serve {key}"))?,
                     );
                 }
                 anyhow::ensure!(
@@ -59,10 +60,10 @@ impl Catalog {
     }
 }
 
-fn ready(version: Version, siblings: &[Ready]) -> Result<Ready> {
+fn ready(tenant: &Name, version: Version, siblings: &[Ready]) -> Result<Ready> {
     let source = Source::of(&version)?;
     let shared = siblings.iter().map(|(_, code)| code).find(|code| code.source == source);
-    Ok((Arc::new(version), shared.cloned().unwrap_or_else(|| Code::new(source))))
+    Ok((Arc::new(version), shared.cloned().unwrap_or_else(|| Code::new(tenant, source))))
 }
 
 fn split(key: &str) -> Result<(&str, &str)> {

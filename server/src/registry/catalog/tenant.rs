@@ -13,6 +13,7 @@ use crate::registry::records::{FunctionRecord, Settings, TenantRecord, TenantSet
 use crate::registry::usage::Meter;
 
 /// So that no tenant takes all the admin port's connections.
+const MAX_CALLS: usize = 96;
 const MAX_LONG_CALLS: usize = 64;
 
 #[derive(Clone)]
@@ -24,6 +25,7 @@ pub struct Tenant {
     pub(in crate::registry) account: Arc<berth_scheduler::Tenant>,
     pub(in crate::registry) meter: Arc<Meter>,
     compiles: Arc<Semaphore>,
+    calls: Arc<Semaphore>,
     long_calls: Arc<Semaphore>,
 }
 
@@ -35,6 +37,7 @@ impl Tenant {
             account: Arc::new(berth_scheduler::Tenant::new(record.settings.quota())),
             meter: Arc::new(Meter::new(&name, &record.id)),
             compiles: Arc::new(Semaphore::new(record.settings.quotas.compiles)),
+            calls: Arc::new(Semaphore::new(MAX_CALLS)),
             long_calls: Arc::new(Semaphore::new(MAX_LONG_CALLS)),
             name,
             record,
@@ -45,6 +48,13 @@ impl Tenant {
         self.functions.get(name).ok_or_else(|| {
             Error::NotFound(format!("{} has no function {name}; deploy it first", self.name))
         })
+    }
+
+    /// Counts any call with one of its tokens.
+    pub fn call(&self) -> Result<OwnedSemaphorePermit, Error> {
+        let busy =
+            |_| Error::Busy(format!("{} has {MAX_CALLS} calls under way; try again", self.name));
+        self.calls.clone().try_acquire_owned().map_err(busy)
     }
 
     /// Counts a call that may last, such as a deploy or a log that is followed.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::functions::code;
 use super::{Actor, Target};
 use crate::input;
 use crate::registry::code::Source;
@@ -56,13 +55,16 @@ impl Registry {
         let deploy = Arc::new(deploy);
         let mut attempts = 1..=ATTEMPTS;
         loop {
-            let planned = deploy.clone();
+            let (planned, caller) = (deploy.clone(), actor.clone());
             let plan = move |registry: &Self| {
-                registry.plan(&registry.catalog(), &registry.store.view()?, &planned)
+                let catalog = registry.catalog.load_full();
+                caller.may_write(&catalog)?;
+                registry.plan(&catalog, &registry.store.view()?, &planned)
             };
             let (version, _) = self.blocking(plan).await?;
             let needs = Needs::of(&version)?;
-            let code = code(needs.source, deploy.target.find(&self.catalog())?.1, &[]);
+            let code =
+                deploy.target.code(needs.source, deploy.target.find(&self.catalog())?.1, &[]);
             self.load(&code, deploy.artifact.as_ref(), needs.memory_limit).await?;
 
             let (deploy, loaded) = (deploy.clone(), [(Arc::new(version), code)]);
@@ -126,10 +128,7 @@ impl Registry {
         let mut record = function.map(|function| function.record.clone()).unwrap_or_default();
         record.latest += 1;
         let settings_bytes = json!(settings).to_string().len();
-        record.versions.insert(
-            record.latest,
-            Kept { digest, artifact_bytes, settings_bytes, released: false },
-        );
+        record.versions.insert(record.latest, Kept { digest, artifact_bytes, settings_bytes });
         let version = Version { number: record.latest, digest, created: Time::now(), settings };
         Source::of(&version)?;
         if deploy.activate {

@@ -83,6 +83,17 @@ impl Target {
         ))
     }
 
+    /// Code from `source`: what `function` or `others` have already, if they do.
+    pub(super) fn code(
+        &self,
+        source: Source,
+        function: Option<&Arc<Function>>,
+        others: &[Ready],
+    ) -> Arc<Code> {
+        let other = others.iter().map(|(_, code)| code).find(|code| code.source == source).cloned();
+        other.or_else(|| function?.code(source)).unwrap_or_else(|| Code::new(&self.tenant, source))
+    }
+
     pub(super) fn event(&self, action: &'static str, tenant: &Tenant, detail: Value) -> Event {
         Event { function: Some(self.name.clone()), ..Event::of_tenant(action, tenant, detail) }
     }
@@ -96,16 +107,19 @@ impl Registry {
         target: Target,
         traffic: Traffic,
     ) -> Result<Arc<Function>, Error> {
-        let (tenant, function) = target.existing(&self.catalog())?;
+        let catalog = self.catalog.load_full();
+        actor.may_write(&catalog)?;
+        let (tenant, function) = target.existing(&catalog)?;
+        drop(catalog);
         let _turn = tenant.long_call()?;
         let mut loaded: Vec<Ready> = Vec::new();
         for &number in traffic.keys() {
-            let target = target.clone();
+            let stored = target.clone();
             let version = self
-                .blocking(move |registry| target.version(&registry.store.view()?, number))
+                .blocking(move |registry| stored.version(&registry.store.view()?, number))
                 .await?;
             tenant.admits(&function.state.name, &version.settings)?;
-            let code = code(Source::of(&version)?, Some(&function), &loaded);
+            let code = target.code(Source::of(&version)?, Some(&function), &loaded);
             let limits = version.settings.limits.under(&tenant.record.settings.quotas.limits);
             self.load(&code, None, limits.memory_bytes()).await?;
             loaded.push((Arc::new(version), code));
@@ -130,7 +144,7 @@ impl Registry {
         self.commit(actor, move |draft| {
             let (tenant, function) = target.existing(&draft.catalog)?;
             let mut record = function.record.clone();
-            record.versions.remove(&number).ok_or_else(|| target.no_version(number))?;
+            record.remove(number).ok_or_else(|| target.no_version(number))?;
             if record.traffic.contains_key(&number) || record.versions.is_empty() {
                 return Err(Error::Conflict(format!(
                     "version {number} takes traffic or is the only one; move the traffic first, or delete the function"
@@ -165,16 +179,6 @@ impl Registry {
     }
 }
 
-/// Code from `source`: what `function` or `others` have already, if they do.
-pub(super) fn code(
-    source: Source,
-    function: Option<&Arc<Function>>,
-    others: &[Ready],
-) -> Arc<Code> {
-    let other = || others.iter().map(|(_, code)| code).find(|code| code.source == source).cloned();
-    other().or_else(|| function?.code(source)).unwrap_or_else(|| Code::new(source))
-}
-
 impl Draft<'_> {
     /// Stores a function's next `record`, and any version that is `new` in it, and drops those that it
     /// no longer has. The code of its current versions is taken from `loaded` where that has it.
@@ -194,7 +198,8 @@ impl Draft<'_> {
             if record.traffic.contains_key(&number) {
                 tenant.admits(&target.name, &version.settings)?;
             }
-            let code = code(Source::of(&version)?, old.as_ref(), &[loaded, &current].concat());
+            let code =
+                target.code(Source::of(&version)?, old.as_ref(), &[loaded, &current].concat());
             current.push((Arc::new(version), code));
         }
 

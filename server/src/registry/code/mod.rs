@@ -17,6 +17,7 @@ use super::records::Version;
 use super::{Digest, Error, Registry, Release, Staged};
 use crate::backends::BackendId;
 use crate::compile::Key;
+use crate::name::Name;
 
 /// After a stored function fails to load, its requests are refused for this long before the next try.
 const RETRY: Duration = Duration::from_secs(5);
@@ -41,17 +42,19 @@ impl Source {
 /// A function's program, which is loaded when it is needed and evicted when it is not.
 pub struct Code {
     pub source: Source,
+    tenant: Name,
     program: ArcSwapOption<Arc<dyn Program>>,
     /// Whether it has been asked for since eviction last looked.
     used: AtomicBool,
     /// Held while loading. It has the time at which a request last failed to.
-    loading: tokio::sync::Mutex<Option<Instant>>,
+    loading: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 impl Code {
-    pub(super) fn new(source: Source) -> Arc<Self> {
+    pub(super) fn new(tenant: &Name, source: Source) -> Arc<Self> {
         Arc::new(Self {
             source,
+            tenant: tenant.clone(),
             program: None.into(),
             used: false.into(),
             loading: Default::default(),
@@ -73,21 +76,24 @@ impl Registry {
         self: &Arc<Self>,
         release: &Arc<Release>,
     ) -> Result<Arc<dyn Program>, Failure> {
-        let (registry, release) = (self.clone(), release.clone());
-        let load = async move {
-            let (code, function) = (&release.code, &release.function);
-            let mut failed = code.loading.lock().await;
-            if failed.is_some_and(|when| when.elapsed() < RETRY) {
-                return code.program();
-            }
-            // The memory limit is applied to each request, since the quota can change after this.
-            let loaded = registry.load_locked(code, None, usize::MAX).await;
-            loaded.inspect_err(|error| {
-                tracing::error!(tenant = %function.tenant, function = %function.name, error = error.to_string(), "cannot load");
-                *failed = Some(Instant::now());
-            }).ok()
-        };
-        let loaded = self.control.spawn(load).await.ok().flatten();
+        let mut failed = release.code.loading.clone().lock_owned().await;
+        let mut loaded = release.code.program();
+        if loaded.is_none() && failed.is_none_or(|when| when.elapsed() >= RETRY) {
+            let (registry, release) = (self.clone(), release.clone());
+            let load = async move {
+                // The memory limit is applied to each request, since the quota can change after this.
+                let (loaded, function) = (
+                    registry.load_locked(&release.code, None, usize::MAX).await,
+                    &release.function,
+                );
+                if let Err(error) = &loaded {
+                    tracing::error!(tenant = %function.tenant, function = %function.name, error = error.to_string(), "cannot load");
+                    *failed = Some(Instant::now());
+                }
+                loaded.ok()
+            };
+            loaded = self.control.spawn(load).await.ok().flatten();
+        }
         loaded.ok_or_else(|| ErrorKind::Overloaded.because("the function could not be loaded"))
     }
 
@@ -122,7 +128,7 @@ impl Registry {
                             .await?
                     }
                 };
-                self.compile(source, key, artifact, memory_limit).await?
+                self.compile(code, key, artifact, memory_limit).await?
             }
             Some(loaded) => loaded?,
         };
@@ -148,12 +154,13 @@ impl Registry {
 
     async fn compile(
         self: &Arc<Self>,
-        source: Source,
+        code: &Code,
         key: Key,
         artifact: File,
         memory_limit: usize,
     ) -> Result<Arc<dyn Program>, Error> {
-        let prepared = self.compiler.compile(source.backend, artifact).await?;
+        let source = code.source;
+        let prepared = self.compiler.compile(&code.tenant, source.backend, artifact).await?;
         self.blocking(move |registry| {
             let program = registry.link(source, &prepared, memory_limit)?;
             registry.compiler.keep(key, &prepared);

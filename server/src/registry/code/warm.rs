@@ -59,7 +59,7 @@ impl Registry {
                 if !self.compiler.has(key) {
                     let artifact = self
                         .blocking(move |registry| Ok(registry.artifacts.open(source.digest)?));
-                    self.compile(source, key, artifact.await?, usize::MAX).await?;
+                    self.compile(&release.code, key, artifact.await?, usize::MAX).await?;
                 }
                 Ok::<_, crate::registry::Error>(())
             };

@@ -24,6 +24,8 @@ pub struct FunctionRecord {
     /// Random, and new whenever anything else here is.
     pub revision: String,
     pub traffic: Traffic,
+    /// The versions that had the most traffic before, oldest first.
+    history: Vec<u64>,
     pub versions: BTreeMap<u64, Kept>,
 }
 
@@ -33,8 +35,6 @@ pub struct Kept {
     pub digest: Digest,
     pub artifact_bytes: usize,
     pub settings_bytes: usize,
-    /// Whether it has ever taken traffic.
-    pub released: bool,
 }
 
 /// One immutable version of a function.
@@ -77,21 +77,43 @@ impl FunctionRecord {
         self.traffic.keys().chain(newest).copied().collect()
     }
 
-    pub fn release(&mut self, traffic: Traffic) {
-        for (number, kept) in &mut self.versions {
-            kept.released |= traffic.contains_key(number);
-        }
-        self.traffic = traffic;
+    /// The version with the most traffic, and of those the newest.
+    fn main(&self) -> Option<u64> {
+        self.traffic.iter().max_by_key(|(_, share)| **share).map(|(number, _)| *number)
     }
 
-    /// Forgets the oldest versions beyond `count`, but none that serves, nor the newest.
+    /// What a rollback goes to: the oldest version in a split, and otherwise the last main one.
+    pub fn previous(&self) -> Option<u64> {
+        self.traffic
+            .keys()
+            .next()
+            .filter(|_| self.traffic.len() > 1)
+            .or(self.history.last())
+            .copied()
+    }
+
+    pub fn release(&mut self, traffic: Traffic) {
+        self.history.extend(self.main());
+        self.traffic = traffic;
+        // Going back to a version forgets those that came after it, so no rollback returns to them.
+        let main = self.main();
+        self.history =
+            self.history.iter().copied().take_while(|number| Some(*number) != main).collect();
+    }
+
+    pub fn remove(&mut self, number: u64) -> Option<Kept> {
+        self.history.retain(|earlier| *earlier != number);
+        self.versions.remove(&number)
+    }
+
+    /// Forgets the oldest versions beyond `count`. What a rollback needs goes last, and the newest and
+    /// those that serve never do.
     pub fn retain(&mut self, count: usize) {
-        let mut excess = self.versions.len().saturating_sub(count);
-        self.versions.retain(|number, _| {
-            let goes = excess > 0 && *number != self.latest && !self.traffic.contains_key(number);
-            excess -= usize::from(goes);
-            !goes
-        });
+        let spare = |number: &u64| *number != self.latest && !self.traffic.contains_key(number);
+        let mut spare: Vec<_> = self.versions.keys().copied().filter(spare).collect();
+        spare.sort_by_key(|&number| Some(number) == self.previous());
+        spare.truncate(self.versions.len().saturating_sub(count));
+        spare.into_iter().for_each(|number| _ = self.remove(number));
     }
 }
 

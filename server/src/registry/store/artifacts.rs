@@ -12,15 +12,13 @@ use tokio::io::AsyncWriteExt;
 use crate::folder::{Folder, sync_parent};
 use crate::registry::Digest;
 
-/// Deleting a function takes a write to the database, so no artifact may take the last of the disk.
-const HEADROOM_BYTES: u64 = 4 << 20;
-
 pub struct Artifacts(pub Folder);
 
 /// An artifact that is arriving. Dropping it removes the file.
 pub struct Upload {
     file: tokio::fs::File,
     path: TempPath,
+    folder: Folder,
     hasher: Sha256,
     pub size: usize,
 }
@@ -46,11 +44,7 @@ impl Upload {
             .await
             .and(self.file.sync_all().await)
             .context("cannot store the artifact")?;
-        let disk = rustix::fs::fstatvfs(&self.file)?;
-        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < HEADROOM_BYTES {
-            return Err(io::Error::from(io::ErrorKind::StorageFull))
-                .context("cannot store the artifact");
-        }
+        self.folder.check_room(0).context("cannot store the artifact")?;
         Ok(Staged { path: self.path, digest: self.hasher.into(), size: self.size })
     }
 }
@@ -68,7 +62,13 @@ impl Artifacts {
 
     pub fn upload(&self) -> anyhow::Result<Upload> {
         let (file, path) = self.0.temporary().context("cannot store the artifact")?.into_parts();
-        Ok(Upload { file: file.into(), path, hasher: Sha256::new(), size: 0 })
+        Ok(Upload {
+            file: file.into(),
+            path,
+            folder: self.0.clone(),
+            hasher: Sha256::new(),
+            size: 0,
+        })
     }
 
     /// Replaces any file of the same digest, so that a redeploy mends a damaged one. Blocks.

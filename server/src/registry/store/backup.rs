@@ -75,9 +75,9 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// The caller keeps the artifacts of `view` from being removed meanwhile.
+/// The caller keeps the artifacts that `view` refers to from being removed meanwhile.
 pub(in crate::registry) fn write(
-    view: &View,
+    view: View,
     artifacts: &Artifacts,
     output: impl Write,
 ) -> Result<()> {
@@ -97,20 +97,19 @@ pub(in crate::registry) fn write(
             writer.add_bytes(&format!("records/{name}-{parts}.jsonl"), &part)?;
         }
     }
-    let mut seen = HashSet::new();
+    let mut digests = HashSet::new();
     for record in view.scan::<FunctionRecord>(Table::Functions, "", None)? {
-        for kept in record?.1.versions.values().filter(|kept| seen.insert(kept.digest)) {
-            match File::open(artifacts.path(kept.digest)) {
-                // One lost file must not keep all the rest from being saved. Reading reports it.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                file => {
-                    let file = file?;
-                    writer.add(
-                        &format!("artifacts/{}", kept.digest.hex()),
-                        file.metadata()?.len(),
-                        file,
-                    )?;
-                }
+        digests.extend(record?.1.versions.values().map(|kept| kept.digest));
+    }
+    // While it lives, the database reuses no page, and any failed write breaks it.
+    drop(view);
+    for digest in digests {
+        match File::open(artifacts.path(digest)) {
+            // One lost file must not keep all the rest from being saved. Reading reports it.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            file => {
+                let file = file?;
+                writer.add(&format!("artifacts/{}", digest.hex()), file.metadata()?.len(), file)?;
             }
         }
     }
