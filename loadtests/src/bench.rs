@@ -1,25 +1,33 @@
 //! What every suite of one run shares: options, cores, guests and folders.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Display;
 use std::fs;
-use std::io::Write;
+use std::io::{IsTerminal, Write, stderr};
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use berth_sandbox::Registration;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
 
 use crate::Args;
 use crate::guests::Guests;
-use crate::host::{self, Cores};
+use crate::host::{self, Cores, Process};
 
 /// One run of `berth bench`.
 pub struct Bench<'a> {
     pub args: &'a Args,
     pub cores: Cores,
     pub guests: Guests,
+    /// What outlives a run is under this folder.
+    pub home: PathBuf,
+    registered: &'a [Registration],
+    versions: Mutex<BTreeMap<String, String>>,
     /// Outlives the run, because a language runtime takes most of a minute to compile.
     pub compiled: PathBuf,
     scratch: TempDir,
@@ -28,7 +36,7 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     /// Prepares the folders, and moves this thread, with all that it starts, to the load's core.
-    pub fn new(args: &'a Args) -> Result<Self> {
+    pub fn new(args: &'a Args, registered: &'a [Registration]) -> Result<Self> {
         let cache = cache_folder()?;
         let home = cache.join("bench");
         let compiled = home.join("compiled");
@@ -45,10 +53,15 @@ impl<'a> Bench<'a> {
 
         let cores = Cores::allowed()?;
         cores.load().pin_this_thread()?;
+        let guests = args.guests.clone().unwrap_or_else(|| cache.join("guests"));
+        let sources = scratch.path().join("sources");
         Ok(Self {
             args,
+            guests: Guests::new(guests, (!args.no_build).then_some(&sources), cores.all())?,
             cores,
-            guests: Guests::new(args.guests.clone().unwrap_or_else(|| cache.join("guests"))),
+            home,
+            registered,
+            versions: Mutex::default(),
             compiled,
             scratch,
             started: Instant::now(),
@@ -70,10 +83,49 @@ impl<'a> Bench<'a> {
         TempDir::new_in(self.scratch.path()).context("cannot create a temporary folder")
     }
 
-    /// Says on stderr what is about to happen.
+    /// The backends that the user chose, or all, for a suite that runs them in this process.
+    pub fn registrations(&self) -> Result<Vec<&Registration>> {
+        let find = |name: &String| {
+            let found = self.registered.iter().find(|backend| backend.name == name);
+            found.with_context(|| format!("there is no backend `{name}`"))
+        };
+        match &self.args.backends[..] {
+            [] => Ok(self.registered.iter().collect()),
+            names => names.iter().map(find).collect(),
+        }
+    }
+
+    /// What `program` says its version is, if it is on the PATH. The results will name it.
+    pub fn version_of(&self, program: &str) -> Option<String> {
+        let mut command = Command::new(program);
+        command.arg("--version");
+        let output = Process::output(command, self.cores.load()).ok()?;
+        let version = output.split_whitespace().take(2).collect::<Vec<_>>().join(" ");
+        self.versions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(program.into(), version.clone());
+        Some(version)
+    }
+
+    pub fn versions(&self) -> BTreeMap<String, String> {
+        self.versions.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Says on stderr what is about to happen. On a terminal, each step replaces the last.
     pub fn progress(&self, step: impl Display) {
-        let seconds = self.started.elapsed().as_secs();
-        let _ = writeln!(std::io::stderr(), "[{seconds:>4}s] {step}");
+        let line = format!("[{:>4}s] {step}", self.started.elapsed().as_secs());
+        let _ = if stderr().is_terminal() {
+            write!(stderr(), "\x1b[K{line:.78}\r")
+        } else {
+            writeln!(stderr(), "{line}")
+        };
+    }
+
+    pub fn clear_progress(&self) {
+        if stderr().is_terminal() {
+            let _ = write!(stderr(), "\x1b[K");
+        }
     }
 }
 

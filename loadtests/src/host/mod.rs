@@ -7,5 +7,5 @@ mod usage;
 
 pub use cores::{CoreSet, Cores};
 pub use machine::Machine;
-pub use process::{Process, clean_up_on_interrupt};
+pub use process::{Process, TETHERED, clean_up_on_interrupt, run_tethered, tethered};
 pub use usage::Usage;

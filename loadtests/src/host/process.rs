@@ -1,14 +1,16 @@
 //! Child processes that end with the run, even when it is interrupted.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, getppid, kill_process_group, set_parent_process_death_signal};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::CoreSet;
@@ -57,6 +59,16 @@ impl Process {
         self.id
     }
 
+    pub fn wait(self) -> ExitStatus {
+        // Waiting under the lock would keep an interrupt from ending it.
+        loop {
+            if let Some(status) = self.exit_status() {
+                return status;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
     /// How the process ended, if it has. Reported once.
     pub fn exit_status(&self) -> Option<ExitStatus> {
         let mut children = children();
@@ -78,6 +90,25 @@ impl Drop for Process {
 fn end(mut child: Child) {
     let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     let _ = child.wait();
+}
+
+/// The hidden subcommand that runs [`run_tethered`].
+pub const TETHERED: &str = "internal-tethered";
+
+/// A command for `program` that the kernel kills if the calling thread dies, as it does on SIGKILL.
+pub fn tethered(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.args(["bench", TETHERED, &std::process::id().to_string(), "--"]).arg(program);
+    command
+}
+
+/// Ties this process to its `parent`, and then becomes `command`.
+pub fn run_tethered(parent: i32, command: &[OsString]) -> Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    ensure!(getppid() == Pid::from_raw(parent), "the run has ended already");
+    let (program, arguments) = command.split_first().context("there is nothing to run")?;
+    Err(Command::new(program).args(arguments).exec())
+        .with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// From now on, a signal to stop ends every child, removes `scratch` and exits.

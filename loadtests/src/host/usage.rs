@@ -13,6 +13,7 @@ pub struct Usage {
     pub resident_mib: f64,
     /// The part of the resident size that no file backs.
     pub anonymous_mib: f64,
+    pub page_tables_mib: f64,
     /// User and system time, in whole clock ticks.
     pub cpu: Duration,
     /// How often its live threads have left a core. Unlike `cpu`, this shows the briefest activity.
@@ -22,6 +23,10 @@ pub struct Usage {
 impl Usage {
     pub fn of(process: &Process) -> Result<Self> {
         Self::read(process.id()).context("cannot read the server's usage: has it stopped?")
+    }
+
+    pub fn of_this_process() -> Result<Self> {
+        Self::read(std::process::id()).context("cannot read /proc")
     }
 
     fn read(id: u32) -> Option<Self> {
@@ -37,6 +42,7 @@ impl Usage {
         Some(Self {
             resident_mib: field(&status, "VmRSS")? as f64 / 1024.0,
             anonymous_mib: field(&status, "RssAnon")? as f64 / 1024.0,
+            page_tables_mib: field(&status, "VmPTE")? as f64 / 1024.0,
             cpu: Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()),
             switches: switches.sum(),
         })

@@ -59,7 +59,7 @@ impl Clients {
     pub fn time_one_each(self) -> Result<Duration> {
         let url = self.targets[0].url();
         let tally = self.run_for(Duration::ZERO)?;
-        if let Some(error) = tally.first_error {
+        if let Some(error) = &tally.first_error {
             bail!("{url} failed: {error}");
         }
         if tally.refused + tally.unanswered > 0 {

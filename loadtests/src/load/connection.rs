@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{Request, StatusCode, header};
-use http_body_util::{BodyExt, Empty};
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
@@ -14,7 +14,7 @@ use super::tally::Outcome;
 
 /// Connects when it is first used, and again after the server has closed it.
 #[derive(Default)]
-pub struct Connection(Option<SendRequest<Empty<Bytes>>>);
+pub struct Connection(Option<SendRequest<Full<Bytes>>>);
 
 impl Connection {
     /// Takes over a socket that is already connected.
@@ -35,16 +35,19 @@ impl Connection {
     /// The sender is put back only after a whole answer, so a broken one is never used again.
     async fn exchange(&mut self, target: &Target) -> Result<Outcome> {
         let mut sender = self.take_ready(target).await?;
-        let request = Request::get(&target.path)
-            .header(header::HOST, target.address.to_string())
-            .body(Empty::new())?;
+        let call = &target.call;
+        let mut request = Request::builder()
+            .method(&call.method)
+            .uri(&call.path)
+            .body(Full::new(call.body.clone()))?;
+        request.headers_mut().clone_from(&call.headers);
         let (head, body) = sender.send_request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         self.0 = Some(sender);
-        Ok(judge(head.status, &body, target.answer))
+        Ok(judge(head.status, &body, call.answer.as_deref()))
     }
 
-    async fn take_ready(&mut self, target: &Target) -> Result<SendRequest<Empty<Bytes>>> {
+    async fn take_ready(&mut self, target: &Target) -> Result<SendRequest<Full<Bytes>>> {
         if let Some(mut sender) = self.0.take()
             && sender.ready().await.is_ok()
         {
@@ -55,21 +58,27 @@ impl Connection {
     }
 }
 
-async fn handshake(socket: TcpStream) -> Result<SendRequest<Empty<Bytes>>> {
+async fn handshake(socket: TcpStream) -> Result<SendRequest<Full<Bytes>>> {
     socket.set_nodelay(true)?;
     let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
     tokio::spawn(connection);
     Ok(sender)
 }
 
-fn judge(status: StatusCode, body: &[u8], answer: &str) -> Outcome {
+fn judge(status: StatusCode, body: &[u8], answer: Option<&[u8]>) -> Outcome {
+    let described = || {
+        format!(
+            "{status} with the body {:?}",
+            String::from_utf8_lossy(&body[..body.len().min(200)])
+        )
+    };
     match status {
-        StatusCode::OK if body == answer.as_bytes() => Outcome::Ok,
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Outcome::Refused,
-        _ => {
-            let start = String::from_utf8_lossy(&body[..body.len().min(200)]);
-            Outcome::Failed(format!("{status} with the body {start:?}"))
+        _ if !status.is_success() => Outcome::Failed(described()),
+        _ if answer.is_some_and(|answer| answer != body) => {
+            Outcome::Wrong(format!("a wrong answer, {}", described()))
         }
+        _ => Outcome::Ok,
     }
 }
 
@@ -79,11 +88,12 @@ mod tests {
 
     #[test]
     fn only_the_right_status_and_body_count_as_success() {
-        let outcome = |status, body| judge(StatusCode::from_u16(status).unwrap(), body, "hi");
+        let outcome =
+            |status, body| judge(StatusCode::from_u16(status).unwrap(), body, Some(b"hi"));
         assert_eq!(outcome(200, b"hi"), Outcome::Ok);
         assert_eq!(outcome(429, b"hi"), Outcome::Refused);
         assert_eq!(outcome(503, b""), Outcome::Refused);
-        assert!(matches!(outcome(200, b"ho"), Outcome::Failed(_)));
+        assert!(matches!(outcome(200, b"ho"), Outcome::Wrong(_)));
         assert!(matches!(outcome(500, b"hi"), Outcome::Failed(_)));
     }
 }

@@ -10,15 +10,22 @@ mod target;
 mod wrk;
 
 pub use closed_loop::{Clients, Crowd};
-pub use open_loop::{OpenRun, at_fixed_rate};
+pub use open_loop::at_fixed_rate;
 pub use tally::Tally;
-pub use target::{Endpoint, Target};
-pub use wrk::{Wrk, WrkRun};
+pub use target::{Call, Endpoint, Target};
+pub use wrk::Wrk;
 
 use std::time::Duration;
 
 /// How long the last answers are awaited after a run has stopped sending.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// The outcome of one timed run.
+pub struct Run {
+    pub tally: Tally,
+    /// Right answers per second while the load lasted. Draining a queue afterwards earns nothing.
+    pub throughput: f64,
+}
 
 /// Runs `load` on the calling thread, and so on its core. Its connections close when it returns.
 fn drive<T>(load: impl Future<Output = T>) -> std::io::Result<T> {

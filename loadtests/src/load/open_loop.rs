@@ -1,7 +1,7 @@
 //! Open-loop load: requests leave on a timetable, whatever the server does.
 //!
 //! Latency counts from the time at which a request was due, so a stall shows in every request that
-//! it delayed. Timers are good to a millisecond, which is therefore part of each figure.
+//! it delayed.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -14,23 +14,19 @@ use tokio::time::{Instant, sleep_until};
 
 use super::connection::Connection;
 use super::tally::Outcome;
-use super::{GRACE, Tally, Target, drive};
+use super::{GRACE, Run, Tally, Target, drive};
 
 /// Beyond this many, a request waits for a connection, and the wait counts as latency.
 const MOST_CONNECTIONS: usize = 4096;
 
-/// The outcome of an open-loop run.
-pub struct OpenRun {
-    pub tally: Tally,
-    /// Right answers per second while the load lasted. Draining a queue afterwards earns nothing.
-    pub throughput: f64,
-}
+/// Timers are only good to about this, so the rest of each wait is spent polling.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// Sends `rate` evenly spaced requests a second for `duration`, then awaits the last answers.
-pub fn at_fixed_rate(target: &Target, rate: f64, duration: Duration) -> Result<OpenRun> {
+pub fn at_fixed_rate(target: &Target, rate: f64, duration: Duration) -> Result<Run> {
     ensure!(rate.is_normal() && rate > 0.0, "{rate} is not a usable rate");
     let start = Instant::now();
-    let run = Rc::new(Run {
+    let run = Rc::new(Sending {
         target: target.clone(),
         end: start + duration,
         permits: Semaphore::new(MOST_CONNECTIONS),
@@ -42,17 +38,29 @@ pub fn at_fixed_rate(target: &Target, rate: f64, duration: Duration) -> Result<O
     drive(async {
         let send_all = async {
             for offset in timetable(rate, duration) {
-                sleep_until(start + offset).await;
+                wait_until(start + offset).await;
                 requests.spawn_local(run.clone().send(start + offset));
             }
         };
         requests.run_until(send_all).await;
         requests.await;
     })?;
-    Ok(OpenRun {
+    Ok(Run {
         tally: run.tally.take(),
         throughput: run.ok_before_end.get() as f64 / duration.as_secs_f64(),
     })
+}
+
+/// Serves the requests in flight meanwhile.
+async fn wait_until(due: Instant) {
+    if Instant::now() + TIMER_SLACK < due {
+        sleep_until(due - TIMER_SLACK).await;
+    }
+    while Instant::now() < due {
+        tokio::task::yield_now().await;
+        // On a machine with one core, the server needs it.
+        std::thread::yield_now();
+    }
 }
 
 /// When each request is due, counted from the start.
@@ -63,7 +71,7 @@ fn timetable(rate: f64, duration: Duration) -> impl Iterator<Item = Duration> {
 }
 
 /// What the requests of one run share.
-struct Run {
+struct Sending {
     target: Target,
     end: Instant,
     permits: Semaphore,
@@ -72,7 +80,7 @@ struct Run {
     ok_before_end: Cell<u64>,
 }
 
-impl Run {
+impl Sending {
     async fn send(self: Rc<Self>, due: Instant) {
         let _permit = self.permits.acquire().await;
         let mut connection = self.idle.borrow_mut().pop().unwrap_or_default();
@@ -94,6 +102,30 @@ mod tests {
     fn requests_are_due_at_even_intervals() {
         let due: Vec<_> = timetable(4.0, Duration::from_secs(1)).collect();
         assert_eq!(due, [0, 250, 500, 750].map(Duration::from_millis));
+    }
+
+    /// A fifth of the requests fall due during the stall, and each waits for what is left of it. A slow
+    /// machine only adds to that, so these are lower bounds.
+    #[test]
+    fn a_stall_shows_in_every_request_that_it_delayed() {
+        let (stall, second) = (Duration::from_millis(200), Duration::from_secs(1));
+        let stalling = || mock::stalling(100, stall).target("/", mock::BODY);
+        let open = at_fixed_rate(&stalling(), 500.0, second).unwrap().tally;
+        assert_eq!((open.ok, open.errors), (500, 0));
+        for (quantile, least_ms) in
+            [(0.85, 45.0), (0.9, 95.0), (0.95, 145.0), (0.99, 185.0), (1.0, 199.0)]
+        {
+            assert!(
+                open.latency_ms(quantile) >= least_ms,
+                "{quantile}: {}",
+                open.latency_ms(quantile)
+            );
+        }
+
+        // A closed loop stops sending meanwhile, so only one of its requests sees the stall.
+        let closed =
+            crate::load::Clients::connect(&stalling(), 1).unwrap().run_for(second).unwrap();
+        assert!(closed.latency_ms(0.95) < open.latency_ms(0.95));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Counts how requests ended and how long they took.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
@@ -10,17 +11,22 @@ pub enum Outcome {
     Ok,
     /// 429 or 503: the server shed the request on purpose.
     Refused,
-    /// A wrong answer or a broken connection.
+    /// Another status that is not a success, or a broken connection.
     Failed(String),
+    /// A success with the wrong body.
+    Wrong(String),
     /// The client stopped waiting.
     Unanswered,
 }
 
 /// The outcomes of one or more runs.
+#[derive(Clone)]
 pub struct Tally {
     pub ok: u64,
     pub refused: u64,
     pub errors: u64,
+    /// Those of the errors that looked like successes.
+    pub wrong: u64,
     pub unanswered: u64,
     pub first_error: Option<String>,
     /// Nanoseconds. Refusals and errors are left out, since they are quick for the wrong reason.
@@ -34,6 +40,7 @@ impl Default for Tally {
             ok: 0,
             refused: 0,
             errors: 0,
+            wrong: 0,
             unanswered: 0,
             first_error: None,
             latency: Histogram::new_with_max(3_600_000_000_000, 3).expect("the bounds are valid"),
@@ -42,16 +49,40 @@ impl Default for Tally {
 }
 
 impl Tally {
+    /// From microseconds and how many requests took each.
+    pub(super) fn of_latencies(latencies: Vec<(u64, u64)>) -> Self {
+        let mut tally = Self::default();
+        latencies
+            .into_iter()
+            .for_each(|(micros, count)| tally.latency.saturating_record_n(micros * 1000, count));
+        tally
+    }
+
+    /// Microseconds, and how many requests took each.
+    pub fn histogram(&self) -> Vec<(u64, u64)> {
+        let mut counts = BTreeMap::new();
+        for bucket in self.latency.iter_recorded() {
+            *counts.entry(bucket.value_iterated_to() / 1000).or_default() +=
+                bucket.count_at_value();
+        }
+        counts.into_iter().collect()
+    }
+
+    pub fn mean_ms(&self) -> f64 {
+        if self.latency.is_empty() { f64::NAN } else { self.latency.mean() / 1e6 }
+    }
+
     pub(super) fn record(&mut self, outcome: Outcome, latency: Duration) {
         if matches!(outcome, Outcome::Ok | Outcome::Unanswered) {
             let nanos = u64::try_from(latency.as_nanos()).unwrap_or(u64::MAX);
             self.latency.saturating_record(nanos);
         }
+        self.wrong += u64::from(matches!(outcome, Outcome::Wrong(_)));
         match outcome {
             Outcome::Ok => self.ok += 1,
             Outcome::Refused => self.refused += 1,
             Outcome::Unanswered => self.unanswered += 1,
-            Outcome::Failed(error) => {
+            Outcome::Failed(error) | Outcome::Wrong(error) => {
                 self.errors += 1;
                 self.first_error.get_or_insert(error);
             }
@@ -63,6 +94,7 @@ impl Tally {
         self.ok += other.ok;
         self.refused += other.refused;
         self.errors += other.errors;
+        self.wrong += other.wrong;
         self.unanswered += other.unanswered;
         self.first_error = self.first_error.take().or(other.first_error);
         self.latency += other.latency;

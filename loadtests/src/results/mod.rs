@@ -1,8 +1,13 @@
-//! What a run found, for a terminal and for `results.json`.
+//! What a run found, for a terminal, `results.json` and `report.html`.
 
+mod compare;
+mod html;
+mod plot;
 mod samples;
 mod table;
 
+pub use compare::compare;
+pub use plot::{Plot, Point};
 pub use samples::Samples;
 pub use table::{Row, Table};
 
@@ -10,38 +15,55 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::host::Machine;
+
+/// Raised whenever a reader of older files would misread this one.
+const FORMAT: u32 = 1;
 
 /// The whole of `results.json`.
 #[derive(Serialize)]
 pub struct Report {
-    /// Raised whenever a reader of older files would misread this one.
     format: u32,
-    started: String,
+    pub started: String,
     pub machine: Machine,
-    pub suites: BTreeMap<String, Vec<Table>>,
+    /// Of the other programs that took part.
+    pub versions: BTreeMap<String, String>,
+    #[serde(serialize_with = "as_map")]
+    pub suites: Vec<(String, Vec<Table>)>,
+}
+
+fn as_map<S: Serializer>(
+    suites: &[(String, Vec<Table>)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(suites.iter().map(|(name, tables)| (name, tables)))
 }
 
 impl Report {
     pub fn new(machine: Machine) -> Self {
         Self {
-            format: 1,
+            format: FORMAT,
             started: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
             machine,
-            suites: BTreeMap::new(),
+            versions: BTreeMap::new(),
+            suites: Vec::new(),
         }
     }
 
     pub fn to_json(&self) -> Result<String> {
-        Ok(serde_json::to_string_pretty(self)?)
+        Ok(serde_json::to_string(self)?)
     }
 
-    /// Writes `results.json` into `folder`.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let path = folder.join("results.json");
-        std::fs::write(&path, self.to_json()? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))
+        for (name, text) in
+            [("results.json", self.to_json()? + "\n"), ("report.html", html::page(self)?)]
+        {
+            let path = folder.join(name);
+            std::fs::write(&path, text)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
     }
 }

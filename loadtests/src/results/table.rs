@@ -4,19 +4,20 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::Samples;
+use super::{Plot, Samples};
 
 /// A title, rows, and the notes that a reader needs to trust them.
 #[derive(Serialize)]
 pub struct Table {
-    title: String,
+    pub(super) title: String,
     rows: Vec<Row>,
-    notes: Vec<String>,
+    pub(super) notes: Vec<String>,
+    pub(super) plots: Vec<Plot>,
 }
 
 impl Table {
     pub fn new(title: impl Into<String>) -> Self {
-        Self { title: title.into(), rows: Vec::new(), notes: Vec::new() }
+        Self { title: title.into(), rows: Vec::new(), notes: Vec::new(), plots: Vec::new() }
     }
 
     /// Adds a row, which must have the same columns as the others.
@@ -28,28 +29,37 @@ impl Table {
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
     }
+
+    pub fn plot(&mut self, plot: Plot) {
+        self.plots.push(plot);
+    }
+
+    /// The head and then each row, as each cell's text and whether its column holds words.
+    pub(super) fn lines(&self) -> Vec<Vec<(String, bool)>> {
+        let line = |row: &Row, text: fn(&str, &Cell) -> String| {
+            row.0
+                .iter()
+                .map(|(name, cell)| (text(name, cell), matches!(cell, Cell::Text(_))))
+                .collect()
+        };
+        let head = self.rows.first().map(|first| line(first, |name, _| name.to_owned()));
+        head.into_iter()
+            .chain(self.rows.iter().map(|row| line(row, |_, cell| cell.to_string())))
+            .collect()
+    }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
-        if let Some(first) = self.rows.first() {
-            let mut lines = vec![String::new(); self.rows.len() + 1];
-            for (index, (name, kind)) in first.0.iter().enumerate() {
-                let mut column = vec![name.to_string()];
-                column.extend(self.rows.iter().map(|row| row.0[index].1.to_string()));
-                let widths = column.iter().map(|text| text.chars().count());
-                let width = widths.max().unwrap_or(0);
-                for (line, text) in lines.iter_mut().zip(column) {
-                    *line += &match kind {
-                        Cell::Text(_) => format!("  {text:<width$}"),
-                        _ => format!("  {text:>width$}"),
-                    };
-                }
-            }
-            for line in lines {
-                writeln!(f, "{}", line.trim_end())?;
-            }
+        let lines = self.lines();
+        for line in &lines {
+            let pad = |(column, (text, is_text)): (usize, &(String, bool))| {
+                let width =
+                    lines.iter().map(|line| line[column].0.chars().count()).max().unwrap_or(0);
+                if *is_text { format!("  {text:<width$}") } else { format!("  {text:>width$}") }
+            };
+            writeln!(f, "{}", line.iter().enumerate().map(pad).collect::<String>().trim_end())?;
         }
         (self.notes.iter()).try_for_each(|note| writeln!(f, "  * {note}"))
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::Server;
@@ -100,16 +101,36 @@ impl Berth {
 
     /// Deploys `artifact` with default limits, for a new tenant of the given weight.
     pub fn deploy(&self, tenant: &str, weight: u32, artifact: &Path) -> Result<Endpoint> {
-        self.admin.create_tenant(tenant, weight)?;
-        let artifact =
+        let bytes =
             fs::read(artifact).with_context(|| format!("cannot read {}", artifact.display()))?;
-        self.admin.deploy(tenant, FUNCTION, &artifact)?;
-        Ok(self.server.root.function(tenant, FUNCTION))
+        self.deploy_bytes(tenant, weight, &bytes)
     }
 
-    /// Gives a tenant's function the memory and time for the load guest's greediest routes.
+    pub fn deploy_bytes(&self, tenant: &str, weight: u32, artifact: &[u8]) -> Result<Endpoint> {
+        self.admin.create_tenant(tenant, weight)?;
+        self.admin.deploy(tenant, FUNCTION, artifact)?;
+        Ok(self.endpoint(tenant))
+    }
+
+    pub fn endpoint(&self, tenant: &str) -> Endpoint {
+        self.server.root.function(tenant, FUNCTION)
+    }
+
+    pub fn delete(&self, tenant: &str) -> Result<()> {
+        self.admin.delete(tenant, FUNCTION)
+    }
+
+    /// Gives a tenant's function all the time that a tenant may have.
+    pub fn allow_time(&self, tenant: &str) -> Result<()> {
+        self.admin.set_limits(tenant, FUNCTION, &json!({"cpu_ms": 60_000, "wall_ms": 300_000}))
+    }
+
+    pub fn allow_memory(&self, tenant: &str, mib: u32) -> Result<()> {
+        self.admin.set_limits(tenant, FUNCTION, &json!({"memory_mib": mib}))
+    }
+
+    /// Gives it the memory and time for the load guest's greediest routes.
     pub fn raise_limits(&self, tenant: &str) -> Result<()> {
-        let limits = serde_json::json!({"memory_mib": 320, "cpu_ms": 60_000, "wall_ms": 300_000});
-        self.admin.set_limits(tenant, FUNCTION, &limits)
+        self.allow_time(tenant).and_then(|()| self.allow_memory(tenant, 320))
     }
 }

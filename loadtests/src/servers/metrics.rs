@@ -20,6 +20,17 @@ impl Metrics {
         self.samples("berth_function_cpu_seconds_total", "tenant", tenant).iter().sum()
     }
 
+    pub fn resets(&self, method: &str) -> u64 {
+        self.samples("berth_slot_resets_total", "method", method).iter().sum()
+    }
+
+    /// The code and images of all that is loaded.
+    pub fn loaded_bytes(&self) -> f64 {
+        let value =
+            self.0.lines().find_map(|line| line.strip_prefix("berth_loaded_bytes ")?.parse().ok());
+        value.unwrap_or(f64::NAN)
+    }
+
     /// The values of `metric` that have this label. Berth's label values hold no commas.
     fn samples<T: FromStr>(&self, metric: &str, label: &str, value: &str) -> Vec<T> {
         let wanted = format!("{label}=\"{value}\"");

@@ -3,11 +3,14 @@
 mod admin;
 mod backends;
 mod berth;
+pub mod hyper;
 mod metrics;
 mod server;
 mod wasmtime;
+mod workerd;
 
 pub use backends::Backends;
 pub use berth::{Berth, BerthOptions};
 pub use server::Server;
 pub use wasmtime::Wasmtime;
+pub use workerd::Workerd;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use tempfile::TempDir;
 
-use crate::host::{CoreSet, Process, Usage};
+use crate::host::{CoreSet, Process, Usage, tethered};
 use crate::load::Endpoint;
 
 /// Starting can include compiling a language runtime on one slow core.
@@ -29,7 +29,7 @@ pub struct Server {
 impl Server {
     /// A command for `program` that inherits none of the user's server settings.
     pub(super) fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = tethered(program);
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
             if DROPPED_PREFIXES.iter().any(|start| text.starts_with(start)) {
@@ -50,18 +50,17 @@ impl Server {
         let output = File::create(&log)?;
         command.stdout(output.try_clone()?).stderr(output);
         let process = Process::spawn(&mut command, cores)?;
-        let name = command.get_program().display();
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
             if let Some(url) = announced_url(&read(&log)) {
                 return Ok(Self { root: Endpoint::parse(&url)?, process, folder });
             }
             if let Some(status) = process.exit_status() {
-                bail!("{name} did not start ({status}): {}", read(&log).trim());
+                bail!("a server did not start ({status}): {}", read(&log).trim());
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        bail!("{name} was not ready in {PATIENCE:?}: {}", read(&log))
+        bail!("a server was not ready in {PATIENCE:?}: {}", read(&log))
     }
 
     /// Ends it, and keeps its folder.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Server;
 use crate::bench::Bench;
-use crate::host::{CoreSet, Process};
+use crate::host::CoreSet;
 
 /// An installed `wasmtime`. Like Berth, it gives each request to a WASI 0.2 guest a new instance.
 pub struct Wasmtime {
@@ -25,16 +25,8 @@ impl Wasmtime {
     /// would make them yield sooner, but would also end them. This one ends none within a run.
     pub const YIELDING: &[&str] = &["-Wtimeout=600s"];
 
-    /// Looks for it, and says how to install it if it is missing.
     pub fn find(bench: &Bench) -> Option<Self> {
-        let mut command = Server::command("wasmtime");
-        command.arg("--version");
-        let output = Process::output(command, bench.cores.load()).ok();
-        let found = output.map(|output| Self { version: output.trim().into() });
-        if found.is_none() {
-            bench.progress(Self::note(None));
-        }
-        found
+        bench.version_of("wasmtime").map(|version| Self { version })
     }
 
     /// A table's note on which peer it was compared with.

@@ -1,11 +1,11 @@
 //! A hello's latency while another tenant deploys Python, on the same core.
 
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
 use crate::bench::Bench;
-use crate::guests::{PYTHON_HELLO, RUST_HELLO, variant};
+use crate::guests::{Workload, novel};
 use crate::load::{Tally, at_fixed_rate};
 use crate::results::{Row, Table};
 use crate::servers::{Backends, Berth, BerthOptions};
@@ -14,12 +14,12 @@ const RATE: f64 = 1000.0;
 const STRETCH: Duration = Duration::from_millis(500);
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let python = std::fs::read(bench.guests.workload(&PYTHON_HELLO)?)?;
+    let (python, quiet) =
+        (Workload::PYTHON.required(bench)?.bytes()?, Workload::HELLO.required(bench)?);
     let mut table = Table::new("A hello's latency beside a Python deploy, all on one core");
     for backend in Backends::discover(bench)?.chosen_or_default() {
         let berth = Berth::start(bench, BerthOptions::one_core(bench, &backend))?;
-        let hello =
-            RUST_HELLO.target(&berth.deploy("quiet", 1, &bench.guests.workload(&RUST_HELLO)?)?);
+        let hello = berth.deploy("quiet", 1, quiet.artifact()?)?.call(&quiet.call);
         berth.admin.create_tenant("deployer", 1)?;
         let mut watch = |beside: &str, goes_on: &dyn Fn(Duration) -> bool| -> Result<()> {
             bench.progress(format_args!("deploy, {backend}: beside {beside}"));
@@ -46,7 +46,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         watch("nothing", &|elapsed| elapsed < bench.duration_or(5))?;
 
         // New to the cache, and deleted from it with its function.
-        let artifact = variant(&python, UNIX_EPOCH.elapsed()?.as_secs());
+        let artifact = novel(&python);
         let admin = &berth.admin;
         std::thread::scope(|scope| {
             let deploy = scope.spawn(|| {
@@ -58,9 +58,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
             deploy.join().map_err(|_| anyhow!("the deploy panicked"))?
         })?;
     }
-    table.note(format!(
-        "Open loop at {RATE} a second. Each figure includes up to 2 ms of the client's own timer."
-    ));
+    table.note(format!("Open loop at {RATE} a second."));
     table.note("It covers the upload, compiling, loading and deletion. worst_p99_ms is that of the worst half second.");
     Ok(vec![table])
 }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
-use super::throughput::{Contender, alternate};
+use super::throughput::{Contender, Load, alternate};
 use crate::bench::Bench;
-use crate::guests::{BUILT_IN_ANSWER, RUST_HELLO, Workload, variant};
-use crate::load::{Clients, Tally, Target, Wrk};
+use crate::guests::{BUILT_IN_ANSWER, Workload, variant};
+use crate::load::{Call, Clients, Tally, Target, Wrk};
 use crate::results::{Row, Samples, Table};
 use crate::servers::{Backends, Berth, BerthOptions};
 
@@ -24,14 +24,19 @@ const RUNTIMES: usize = 10;
 struct Fleet {
     kind: &'static str,
     artifact: Vec<u8>,
-    answer: &'static str,
+    call: Call,
     count: usize,
 }
 
 impl Fleet {
     fn of(bench: &Bench, workload: &Workload, count: usize) -> Result<Self> {
-        let artifact = std::fs::read(bench.guests.workload(workload)?)?;
-        Ok(Self { kind: workload.name, artifact, answer: workload.answer, count })
+        let subject = workload.required(bench)?;
+        Ok(Self {
+            kind: workload.name,
+            artifact: subject.bytes()?.into(),
+            call: subject.call,
+            count,
+        })
     }
 
     fn names(&self, index: usize) -> [String; 2] {
@@ -40,7 +45,7 @@ impl Fleet {
 
     fn targets(&self, berth: &Berth) -> Vec<Target> {
         let target = |[tenant, function]: [String; 2]| {
-            berth.server.root.function(&tenant, &function).target("/", self.answer)
+            berth.server.root.function(&tenant, &function).call(&self.call)
         };
         (0..self.count).map(|index| target(self.names(index))).collect()
     }
@@ -96,22 +101,22 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     let wrk = Wrk::find(bench)?;
     let mut starts = Table::new("Starting on one core, after a kill");
     let mut firsts = Table::new("A function's first request after a start");
-    let mut rates = Table::new("Throughput of the Rust hello on one core, under wrk -t1 -c32");
+    let mut rates = Table::new("Throughput of a hello on one core, under wrk -t1 -c32");
     for backend in Backends::discover(bench)?.chosen_or_default() {
         let (total, one_core) =
             (bench.args.functions as usize, BerthOptions::one_core(bench, &backend));
         let mut berth = start_for_compiling(bench, &backend)?;
-        let rust = Fleet::of(bench, &RUST_HELLO, total.div_ceil(10))?;
+        let rust = Fleet::of(bench, &Workload::HELLO, total.div_ceil(10))?;
         let tiny = Fleet {
             kind: "built-in",
             artifact: berth.built_in_hello()?,
-            answer: BUILT_IN_ANSWER,
+            call: Call::get("/", BUILT_IN_ANSWER),
             count: total - rust.count,
         };
         [&rust, &tiny].into_iter().try_for_each(|fleet| fleet.deploy(bench, &berth))?;
 
         let mut alone = Berth::start(bench, one_core)?;
-        let single = Fleet::of(bench, &RUST_HELLO, 1)?;
+        let single = Fleet::of(bench, &Workload::HELLO, 1)?;
         single.deploy(bench, &alone)?;
         alone = restart(bench, alone, one_core, 1, &mut starts)?;
         berth = restart(bench, berth, one_core, total, &mut starts)?;
@@ -127,15 +132,16 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         ];
         alternate(
             bench,
-            &wrk,
+            &Load::Closed(&wrk, 32),
             &format!("functions, {backend}"),
             &mut contenders,
             bench.rounds_or(5),
         )?;
         for contender in &contenders {
-            rates.push(
-                contender.describe(Row::default().text("backend", &backend), contenders.first()),
-            );
+            rates.push(contender.describe(
+                Row::default().text("backend", &backend),
+                &[("ratio", contenders.first())],
+            ));
         }
         drop(contenders);
         runtimes(bench, &backend, &mut firsts)?;
@@ -143,7 +149,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     starts.note("ready_ms is from starting the process until /readyz answers 200.");
     firsts.note("The compiled code is in the cache on disk, which the kernel has in memory.");
     firsts.note("mib_each is what each added to the resident size, its warm slot included.");
-    rates.note(format!("A tenth of the functions are the Rust hello, and the rest the built-in one. A tenant has {PER_TENANT}."));
+    rates.note(format!("A tenth of the functions are the hello workload, and the rest the built-in one. A tenant has {PER_TENANT}."));
     Ok(vec![starts, firsts, rates])
 }
 
@@ -183,9 +189,9 @@ fn restart(
 }
 
 fn runtimes(bench: &Bench, backend: &str, table: &mut Table) -> Result<()> {
-    let languages = Workload::select(&bench.args.workloads)?
-        .into_iter()
-        .filter(|workload| workload.name != RUST_HELLO.name);
+    let languages =
+        Workload::select(&bench.args.workloads, &[Workload::PYTHON, Workload::JAVASCRIPT])?
+            .into_iter();
     let fleets = languages
         .map(|workload| Fleet::of(bench, workload, RUNTIMES))
         .collect::<Result<Vec<_>>>()?;

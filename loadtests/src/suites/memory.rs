@@ -40,7 +40,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
             let mut sent = Sent::default();
             while sent.ok < at_least {
                 bench.progress(format_args!("memory, {backend}: {stage}, {} requests", sent.ok));
-                let run = wrk.run(std::slice::from_ref(&hello), duration)?;
+                let run = wrk.run(std::slice::from_ref(&hello), 32, duration)?.tally;
                 sent.ok += run.ok;
                 sent.refused += run.refused;
                 sent.errors += run.errors;

@@ -1,36 +1,58 @@
 //! The suites. Each is one module with one function, registered here.
 
+mod cleaning;
+mod cold_start;
+mod density;
 mod deploy;
 mod fairness;
+mod field;
 mod functions;
+mod growth;
 mod memory;
 mod neighbour;
 mod overhead;
 mod overload;
 mod percentiles;
+mod sweep;
 mod teardown;
 mod throughput;
+mod transitions;
 mod workloads;
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use crate::Args;
 use crate::bench::Bench;
 use crate::results::Table;
 
 /// Something to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
-    /// Requests per second on each backend, against `wasmtime serve`
+    /// The workloads, and then a sweep
+    Standard,
+    /// Latency and throughput of each workload on each backend, beside the peers
     Workloads,
-    /// The cost of tearing down a slot, alone and in batches
-    Teardown,
-    /// Resident memory and CPU use when idle, and growth under load
-    Memory,
+    /// Latency against load, and the highest rate that meets --p99
+    Sweep,
     /// A hello's latency while another tenant keeps the core busy
     Neighbour,
+    /// Start-up, first requests and throughput with many distinct functions
+    Functions,
+    /// Compiling, starting, and the first request
+    ColdStart,
+    /// The cost of cleaning a slot by each method, alone and within a request
+    Teardown,
+    /// The cost of growing a heap
+    Growth,
+    /// The cost of entering a guest and of calling the host
+    Transitions,
+    /// How many sandboxes fit, and the memory that each takes
+    Density,
+    /// Resident memory and CPU use when idle, and growth under load
+    Memory,
     /// How CPU is shared between tenants and between workers
     Fairness,
     /// Throughput, memory and recovery at three times capacity
@@ -39,8 +61,6 @@ pub enum Suite {
     Overhead,
     /// The server's latency percentiles against a client's
     Percentiles,
-    /// Start-up, first requests and throughput with many distinct functions
-    Functions,
     /// A hello's latency while another tenant deploys Python
     Deploy,
     /// Every suite in turn
@@ -51,24 +71,41 @@ type Measure = fn(&Bench) -> Result<Vec<Table>>;
 
 impl Suite {
     /// The suites that this one stands for, each with the function that runs it.
-    pub(crate) fn parts(self) -> Vec<(Self, Measure)> {
+    pub(crate) fn parts(self, args: &Args) -> Result<Vec<(Self, Measure)>> {
+        let takes_own =
+            matches!(self, Self::Standard | Self::Workloads | Self::Sweep | Self::ColdStart);
+        ensure!(
+            takes_own || !args.own.is_given(),
+            "--function and --url are for the suites workloads, sweep and cold-start"
+        );
+        let several = |suites: &[Self]| {
+            let singles =
+                suites.iter().filter(|suite| !matches!(suite, Self::Standard | Self::All));
+            singles
+                .map(|suite| suite.parts(args))
+                .collect::<Result<Vec<_>>>()
+                .map(|parts| parts.concat())
+        };
         let measure = match self {
+            Self::Standard => return several(&[Self::Workloads, Self::Sweep]),
+            Self::All => return several(Self::value_variants()),
             Self::Workloads => workloads::measure,
-            Self::Teardown => teardown::measure,
-            Self::Memory => memory::measure,
+            Self::Sweep => sweep::measure,
             Self::Neighbour => neighbour::measure,
+            Self::Functions => functions::measure,
+            Self::ColdStart => cold_start::measure,
+            Self::Teardown => teardown::measure,
+            Self::Growth => growth::measure,
+            Self::Transitions => transitions::measure,
+            Self::Density => density::measure,
+            Self::Memory => memory::measure,
             Self::Fairness => fairness::measure,
             Self::Overload => overload::measure,
             Self::Overhead => overhead::measure,
             Self::Percentiles => percentiles::measure,
-            Self::Functions => functions::measure,
             Self::Deploy => deploy::measure,
-            Self::All => {
-                let others = Self::value_variants().iter().filter(|suite| **suite != self);
-                return others.flat_map(|suite| suite.parts()).collect();
-            }
         };
-        vec![(self, measure)]
+        Ok(vec![(self, measure)])
     }
 }
 

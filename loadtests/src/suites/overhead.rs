@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::throughput::{Contender, alternate};
+use super::throughput::{Contender, Load, alternate};
 use crate::bench::Bench;
-use crate::guests::RUST_HELLO;
+use crate::guests::Workload;
 use crate::load::Wrk;
 use crate::results::{Row, Table};
 use crate::servers::{Backends, Berth, BerthOptions};
@@ -13,23 +13,29 @@ const BARE: &[(&str, &str)] =
     &[("BERTH_SCHEDULER_SLICE_US", "1000000"), ("BERTH_METRICS_ENABLED", "false")];
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let artifact = bench.guests.workload(&RUST_HELLO)?;
+    let hello = Workload::HELLO.required(bench)?;
     let wrk = Wrk::find(bench)?;
-    let mut table = Table::new("The cost of preemption and metrics, on the Rust hello");
+    let mut table = Table::new("The cost of preemption and metrics, on a hello");
     for backend in Backends::discover(bench)?.chosen_or_default() {
         let start = |name: &str, settings| -> Result<Contender> {
             let options = BerthOptions { settings, ..BerthOptions::one_core(bench, &backend) };
             let berth = Berth::start(bench, options)?;
-            let target = RUST_HELLO.target(&berth.deploy("tenant", 1, &artifact)?);
+            let target = berth.deploy("tenant", 1, hello.artifact()?)?.call(&hello.call);
             Ok(Contender::new(name, berth.server, target))
         };
         let mut contenders = [start("bare", BARE)?, start("defaults", &[])?];
         // The difference is near the size of the noise, so it takes more rounds than others.
         let rounds = bench.rounds_or(9);
-        alternate(bench, &wrk, &format!("overhead, {backend}"), &mut contenders, rounds)?;
+        alternate(
+            bench,
+            &Load::Closed(&wrk, hello.connections),
+            &format!("overhead, {backend}"),
+            &mut contenders,
+            rounds,
+        )?;
         for contender in &contenders {
             let row = Row::default().text("backend", &backend);
-            table.push(contender.describe(row, contenders.first()));
+            table.push(contender.describe(row, &[("ratio", contenders.first())]));
         }
     }
     table.note("The ratio is to `bare`, which has slices of a second and no metrics.");

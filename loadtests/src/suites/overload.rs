@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::bench::Bench;
 use crate::guests::Route;
-use crate::load::{Clients, OpenRun, Tally, Target, at_fixed_rate};
+use crate::load::{Clients, Run, Tally, Target, at_fixed_rate};
 use crate::results::{Row, Samples, Table};
 use crate::servers::{Backends, Berth, BerthOptions, Server};
 
@@ -60,7 +60,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
 struct Round {
     before: Tally,
     peak: f64,
-    overload: OpenRun,
+    overload: Run,
     resident_mib: Vec<f64>,
     after: Tally,
 }

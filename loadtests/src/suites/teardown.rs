@@ -47,7 +47,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     if !kernel.has(Feature::ProcessMadvise) {
         table.note("This kernel lacks process_madvise, so a guarded batch is one wide range.");
     }
-    Ok(vec![table])
+    Ok(vec![table, super::cleaning::measure(bench)?])
 }
 
 fn alternate(bench: &Bench, cases: &mut [Case]) -> Result<()> {

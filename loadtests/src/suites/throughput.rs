@@ -1,4 +1,4 @@
-//! Compares the throughput of running servers, for the suites that do so.
+//! Compares running servers under the same load, for the suites that do so.
 //!
 //! The servers share one core and take turns, so that a drift in the machine's speed touches them
 //! all. Those that wait their turn are idle.
@@ -9,19 +9,49 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::bench::Bench;
-use crate::load::{Clients, Target, Wrk, WrkRun};
+use crate::load::{Clients, Run, Tally, Target, Wrk, at_fixed_rate};
 use crate::results::{Row, Samples};
 use crate::servers::Server;
 
 const WARM_UP: Duration = Duration::from_secs(1);
 
+/// How requests are sent.
+pub enum Load<'a> {
+    /// By wrk, on this many connections.
+    Closed(&'a Wrk, usize),
+    /// At this many a second, whatever the server does.
+    Open(f64),
+}
+
+impl Load<'_> {
+    /// A wrong answer is an error, however fast it came.
+    pub fn run(&self, targets: &[Target], duration: Duration) -> Result<Run> {
+        let run = match *self {
+            Self::Closed(wrk, connections) => wrk.run(targets, connections, duration)?,
+            Self::Open(rate) => at_fixed_rate(&targets[0], rate, duration)?,
+        };
+        anyhow::ensure!(
+            run.tally.wrong == 0,
+            "{} gave {} wrong answers",
+            targets[0].url(),
+            run.tally.wrong
+        );
+        Ok(run)
+    }
+}
+
 /// A server, what to ask of it, and how it has done so far.
 pub struct Contender {
-    name: String,
-    server: Rc<Server>,
-    targets: Vec<Target>,
-    runs: Vec<WrkRun>,
+    pub name: String,
+    pub targets: Vec<Target>,
+    /// `None` if it is the user's own.
+    server: Option<Rc<Server>>,
+    /// Whether each request gets a fresh sandbox.
+    pub isolates: &'static str,
+    code_mib: f64,
+    runs: Vec<Run>,
     cpu_us: Samples,
+    resident_mib: f64,
 }
 
 impl Contender {
@@ -31,55 +61,116 @@ impl Contender {
 
     /// One whose requests go round `targets`, on a server that another contender may have too.
     pub fn over(name: impl Into<String>, server: Rc<Server>, targets: Vec<Target>) -> Self {
-        Self { name: name.into(), server, targets, runs: Vec::new(), cpu_us: Samples::default() }
+        Self { server: Some(server), isolates: "yes", ..Self::unknown(name.into(), targets) }
     }
 
-    fn run(&mut self, wrk: &Wrk, duration: Duration) -> Result<()> {
-        let before = self.server.usage()?.cpu;
-        let run = wrk.run(&self.targets, duration)?;
-        let cpu = self.server.usage()?.cpu.saturating_sub(before);
-        self.cpu_us.push(cpu.as_secs_f64() * 1e6 / run.ok as f64);
+    /// A server that the run did not start.
+    pub fn elsewhere(name: String, target: Target) -> Self {
+        Self::unknown(name, vec![target])
+    }
+
+    fn unknown(name: String, targets: Vec<Target>) -> Self {
+        let (code_mib, resident_mib) = (f64::NAN, f64::NAN);
+        Self {
+            name,
+            targets,
+            server: None,
+            isolates: "-",
+            code_mib,
+            runs: Vec::new(),
+            cpu_us: Samples::default(),
+            resident_mib,
+        }
+    }
+
+    pub fn without_isolation(self) -> Self {
+        Self { isolates: "no", ..self }
+    }
+
+    pub fn with_code_bytes(self, bytes: f64) -> Self {
+        Self { code_mib: bytes / f64::from(1 << 20), ..self }
+    }
+
+    /// Asks for each target once, which loads it and explains any failure, and then sends for a while.
+    pub fn warm_up(&self, load: &Load) -> Result<Run> {
+        let asked = self
+            .targets
+            .iter()
+            .try_for_each(|target| Clients::connect(target, 1)?.time_one_each().map(drop));
+        asked
+            .and_then(|()| load.run(&self.targets, WARM_UP))
+            .with_context(|| format!("cannot warm up {}", self.name))
+    }
+
+    fn run(&mut self, load: &Load, duration: Duration) -> Result<()> {
+        let usage = || self.server.as_ref().map(|server| server.usage()).transpose();
+        let (before, run, after) = (usage()?, load.run(&self.targets, duration)?, usage()?);
+        if let Some((before, after)) = before.zip(after) {
+            // A closed loop ends with a request of our own, which counts when the others are few.
+            let answers = run.tally.ok + u64::from(matches!(load, Load::Closed(..)));
+            self.cpu_us
+                .push(after.cpu.saturating_sub(before.cpu).as_secs_f64() * 1e6 / answers as f64);
+            self.resident_mib = after.resident_mib;
+        }
         self.runs.push(run);
         Ok(())
     }
 
     /// Right answers per second, by round.
-    pub fn throughput(&self) -> Samples {
-        Samples::of(&self.runs, WrkRun::throughput)
+    fn throughput(&self) -> Samples {
+        Samples::of(&self.runs, |run| run.throughput)
     }
 
-    /// Appends this server's figures to `row`. The ratio is that of its median to `baseline`'s.
-    pub fn describe(&self, row: Row, baseline: Option<&Self>) -> Row {
+    /// All its rounds together.
+    pub fn tally(&self) -> Tally {
+        self.runs.iter().fold(Tally::default(), |mut all, run| {
+            all.absorb(run.tally.clone());
+            all
+        })
+    }
+
+    /// Appends its name and throughput to `row`, with a column for its ratio to each of `baselines`.
+    pub fn describe(&self, row: Row, baselines: &[(&'static str, Option<&Self>)]) -> Row {
         let throughput = self.throughput();
-        let baseline = baseline.map_or(f64::NAN, |baseline| baseline.throughput().median());
-        row.text("server", &self.name)
-            .median("requests_per_s", throughput.clone())
-            .number("spread_percent", throughput.spread_percent())
-            .number("ratio", throughput.median() / baseline)
-            .median("cpu_us", self.cpu_us.clone())
-            .median("p50_ms", Samples::of(&self.runs, |run| run.p50_us as f64 / 1e3))
-            .median("p99_ms", Samples::of(&self.runs, |run| run.p99_us as f64 / 1e3))
-            .count("refused", self.runs.iter().map(|run| run.refused).sum::<u64>())
-            .count("errors", self.runs.iter().map(|run| run.errors).sum::<u64>())
+        let row = row.text("server", &self.name).median("requests_per_s", throughput.clone());
+        let mut row = row.number("spread_percent", throughput.spread_percent());
+        for (column, baseline) in baselines {
+            row = row.number(
+                column,
+                baseline.map_or(f64::NAN, |baseline| {
+                    throughput.median() / baseline.throughput().median()
+                }),
+            );
+        }
+        row = row.median("mean_ms", Samples::of(&self.runs, |run| run.tally.mean_ms()));
+        for (column, quantile) in [("p50_ms", 0.5), ("p99_ms", 0.99), ("p999_ms", 0.999)] {
+            row = row.median(column, Samples::of(&self.runs, |run| run.tally.latency_ms(quantile)));
+        }
+        let all = self.tally();
+        row.median("cpu_us", self.cpu_us.clone())
+            .count("refused", all.refused)
+            .count("errors", all.errors + all.unanswered)
+    }
+
+    /// Appends what it holds, and whether it isolates.
+    pub fn describe_size(&self, row: Row) -> Row {
+        row.number("resident_mib", self.resident_mib)
+            .number("code_mib", self.code_mib)
+            .text("isolates", self.isolates)
     }
 }
 
 /// Warms each contender up, then gives each one timed run per round.
 pub fn alternate(
     bench: &Bench,
-    wrk: &Wrk,
+    load: &Load,
     label: &str,
     contenders: &mut [Contender],
     rounds: u32,
 ) -> Result<()> {
-    for Contender { name, targets, .. } in contenders.iter() {
-        bench.progress(format_args!("{label}: warming up {name}"));
-        let loaded = targets
-            .iter()
-            .try_for_each(|target| Clients::connect(target, 1)?.time_one_each().map(drop));
-        loaded
-            .and_then(|()| wrk.run(targets, WARM_UP))
-            .with_context(|| format!("cannot warm up {name}"))?;
+    for contender in contenders.iter() {
+        bench.progress(format_args!("{label}: warming up {}", contender.name));
+        contender.warm_up(load)?;
     }
     let count = contenders.len();
     for round in 1..=rounds {
@@ -87,7 +178,7 @@ pub fn alternate(
             // Every other round runs backwards, so that nobody always goes first.
             let contender = &mut contenders[if round % 2 == 1 { turn } else { count - 1 - turn }];
             bench.progress(format_args!("{label}: round {round}/{rounds}, {}", contender.name));
-            contender.run(wrk, bench.duration_or(3))?;
+            contender.run(load, bench.duration_or(2))?;
         }
     }
     Ok(())

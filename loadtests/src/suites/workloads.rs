@@ -1,81 +1,48 @@
-//! Requests per second of each workload on each backend, against `wasmtime serve`.
-
-use std::path::Path;
+//! Latency and throughput of each workload on each backend, beside the peers.
 
 use anyhow::Result;
 
-use super::throughput::{Contender, alternate};
+use super::field::{BASELINE, DEFAULT_PEER, Field};
+use super::throughput::{Load, alternate};
 use crate::bench::Bench;
-use crate::guests::Workload;
-use crate::host::CoreSet;
+use crate::guests::{Subject, Workload};
 use crate::load::Wrk;
-use crate::results::{Row, Table};
-use crate::servers::{Backends, Berth, BerthOptions, Wasmtime};
-
-const PEER_SETTINGS: [(&str, &[&str]); 2] =
-    [("wasmtime", &[]), ("wasmtime tuned", Wasmtime::TUNED)];
+use crate::results::{Plot, Row, Table};
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let workloads = Workload::select(&bench.args.workloads)?;
-    let artifacts = workloads.iter().map(|workload| bench.guests.workload(workload));
-    let artifacts = artifacts.collect::<Result<Vec<_>>>()?;
-    let wrk = Wrk::find(bench)?;
-    let field = Field {
-        bench,
-        backends: Backends::discover(bench)?.chosen_or_all(),
-        peer: Wasmtime::find(bench),
-    };
+    let wrk = bench.args.rate.is_none().then(|| Wrk::find(bench)).transpose()?;
+    let mut table = Table::new(match bench.args.rate {
+        Some(rate) => format!("Workloads, in an open loop at {rate} a second"),
+        None => "Workloads, in a closed loop".to_owned(),
+    });
+    let subjects = Subject::chosen(bench, Workload::USUAL, &mut table)?;
+    let field = Field::discover(bench, &mut table)?;
+    for subject in &subjects {
+        let open = Load::Open(bench.args.rate.map_or(0.0, f64::from));
+        let load = wrk.as_ref().map_or(open, |wrk| Load::Closed(wrk, subject.connections));
+        let mut contenders = field.start(subject)?;
+        alternate(bench, &load, &subject.name, &mut contenders, bench.rounds_or(3))?;
 
-    let mut table = Table::new("Throughput on one core, under wrk -t1 -c32");
-    for (workload, artifact) in workloads.into_iter().zip(artifacts) {
-        let label = format!("workloads, {}", workload.name);
-        bench.progress(format_args!("{label}: compiling, which can take minutes the first time"));
-        // Fills the caches with every core at work. The servers to measure then start from those.
-        drop(field.start(workload, &artifact, bench.cores.all())?);
-
-        let mut contenders = field.start(workload, &artifact, bench.cores.server(1))?;
-        alternate(bench, &wrk, &label, &mut contenders, bench.rounds_or(3))?;
-        let default_peer = contenders.get(field.backends.len());
+        let named = |name| contenders.iter().find(|contender| contender.name == name);
+        let baselines = [("vs_guard", named(BASELINE)), ("vs_wasmtime", named(DEFAULT_PEER))];
         for contender in &contenders {
-            let row = Row::default().text("workload", workload.name);
-            table.push(contender.describe(row, default_peer));
+            table.push(contender.describe_size(
+                contender.describe(Row::default().text("workload", &subject.name), &baselines),
+            ));
         }
+        let title = match load {
+            Load::Closed(_, connections) => format!("{}, wrk -t1 -c{connections}", subject.name),
+            Load::Open(_) => subject.name.clone(),
+        };
+        let histograms = contenders
+            .iter()
+            .map(|contender| (contender.name.clone(), contender.tally().histogram()));
+        table.plot(Plot::Percentiles { title, histograms: histograms.collect() });
     }
-    table.note("Medians of the rounds. cpu_us is the server's CPU time per right answer.");
-    table.note("The ratio is to `wasmtime serve` with its default settings.");
-    table.note(Wasmtime::note(field.peer.as_ref()));
+    if !bench.args.own.is_given() {
+        field.note_hello_peers(&mut table);
+    }
+    table.note("Medians of the rounds. The ratios are of throughput, and cpu_us is the server's CPU time per answer.");
+    table.note("code_mib is the compiled code and its memory image. isolates: each request gets a fresh sandbox.");
     Ok(vec![table])
-}
-
-/// Everything that is compared.
-struct Field<'a> {
-    bench: &'a Bench<'a>,
-    backends: Vec<String>,
-    peer: Option<Wasmtime>,
-}
-
-impl Field<'_> {
-    /// Starts a server for each backend, so that none holds another's warm slots, then the peers.
-    fn start(
-        &self,
-        workload: &Workload,
-        artifact: &Path,
-        cores: CoreSet,
-    ) -> Result<Vec<Contender>> {
-        let mut contenders = Vec::new();
-        for backend in &self.backends {
-            let options = BerthOptions { cores, backend: Some(backend), settings: &[] };
-            let berth = Berth::start(self.bench, options)?;
-            let target = workload.target(&berth.deploy("tenant", 1, artifact)?);
-            contenders.push(Contender::new(format!("berth {backend}"), berth.server, target));
-        }
-        if let Some(peer) = &self.peer {
-            for (name, flags) in PEER_SETTINGS {
-                let server = peer.serve(self.bench, artifact, flags, cores)?;
-                let target = workload.target(&server.root);
-                contenders.push(Contender::new(name, server, target));
-            }
-        }
-        Ok(contenders)
-    }
 }

@@ -16,6 +16,16 @@ pub struct Registration {
     pub prepare: fn(artifact: &[u8]) -> Result<Vec<u8>, Refusal>,
     /// Reserves the backend's slots, or says why this host cannot run it.
     pub open: fn(&Options) -> Result<Box<dyn Backend>, String>,
+    /// Its ways between host and guest, for the benchmarks.
+    pub crossings: fn() -> Result<Vec<Crossing>, String>,
+}
+
+/// One kind of transition, with nothing on the other side.
+pub struct Crossing {
+    /// What it is, in a few words.
+    pub name: &'static str,
+    /// Goes there and back this many times, which is at least once.
+    pub repeat: Box<dyn FnMut(u32) -> Result<(), String>>,
 }
 
 /// Why an artifact cannot run.

@@ -16,7 +16,7 @@ pub mod response;
 mod sandbox;
 pub mod slice;
 
-pub use backend::{Backend, Needs, Program, Refusal, Registration};
+pub use backend::{Backend, Crossing, Needs, Program, Refusal, Registration};
 pub use failure::{ErrorKind, Failure};
 pub use prepared::Prepared;
 pub use sandbox::{Environment, Invocation, RequestBody, Sandbox, Services, Stream};

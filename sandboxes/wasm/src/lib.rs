@@ -1,6 +1,7 @@
 //! The Wasmtime backends: `wasi:http` 0.2 components, in slots from our own pool.
 
 mod backend;
+mod crossings;
 mod engine;
 mod format;
 mod host;
@@ -18,6 +19,7 @@ pub const PACKED: Registration = Registration {
     name: "packed",
     prepare: |artifact| prepare::prepare(Isolation::Checks, artifact),
     open: |options| WasmBackend::open(Isolation::Checks, options),
+    crossings: || crossings::crossings(Isolation::Checks),
 };
 
 /// A 4 GiB reservation for each memory, between guard regions. Accesses are not checked.
@@ -25,4 +27,5 @@ pub const GUARD: Registration = Registration {
     name: "guard",
     prepare: |artifact| prepare::prepare(Isolation::Guards, artifact),
     open: |options| WasmBackend::open(Isolation::Guards, options),
+    crossings: || crossings::crossings(Isolation::Guards),
 };

@@ -90,11 +90,12 @@ enum Command {
         after_help = "Example:\n  berth restore berth.tar --data /var/lib/berth --key secrets.key"
     )]
     Restore(backup::Restore),
-    /// Run load tests against a server of its own
+    /// Compare the isolation backends on this machine
     #[command(
-        after_help = "Example:\n  berth bench workloads --backends packed,guard --duration 5s"
+        after_help = "Examples:\n  berth bench\n  berth bench workloads --backends packed,guard --duration 5s --out results\n  \
+berth bench sweep --function app.wasm --path /search --p99 20ms"
     )]
-    Bench(berth_loadtests::Args),
+    Bench(Box<berth_loadtests::Args>),
     /// Print a script that lets a shell complete these commands
     #[command(after_help = "Example:\n  source <(berth completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -121,7 +122,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => history::audit(&args),
         Command::Backup(args) => backup::backup(&args),
         Command::Restore(args) => backup::restore(&args),
-        Command::Bench(args) => berth_loadtests::run(&args),
+        Command::Bench(args) => berth_loadtests::run(&args, crate::backends::REGISTERED),
         Command::Completions { shell } => completions(shell),
         Command::Compile(args) => return child::main(&args),
     };
@@ -135,15 +136,15 @@ pub fn main() -> ExitCode {
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
-    // The generators would offer the hidden commands too.
-    let all = Command::command();
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut script = Vec::new();
-    clap_complete::generate(
-        shell,
-        &mut clap::Command::new("berth").subcommands(shown),
-        "berth",
-        &mut script,
-    );
+    clap_complete::generate(shell, &mut without_hidden(&Command::command()), "berth", &mut script);
     output::print(String::from_utf8(script)?.trim_end())
+}
+
+/// The generators would offer the hidden commands too.
+fn without_hidden(command: &clap::Command) -> clap::Command {
+    let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set()).map(without_hidden);
+    let name: &'static str = command.get_name().to_owned().leak();
+    let about = command.get_about().cloned().unwrap_or_default();
+    clap::Command::new(name).about(about).args(command.get_arguments()).subcommands(shown)
 }

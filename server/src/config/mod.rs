@@ -72,6 +72,7 @@ settings!(Pool {
     slots: usize = 4096,
     memory_mib: usize = (host::memory_bytes() / 2) >> 20,
     cleaning: Cleaning = Cleaning::Auto,
+    batch: usize = 64,
     keep_slot_mib: usize = 16,
     keep_total_mib: usize = 256,
     idle_ms: u64 = 10_000,
@@ -154,6 +155,7 @@ impl Config {
         within("limits.header_timeout_ms", limits.header_timeout_ms, 1..=DAY_MS)?;
         within("pool.slots", pool.slots, 1..=1_000_000)?;
         within("pool.memory_mib", pool.memory_mib, 1..=MAX_MIB)?;
+        within("pool.batch", pool.batch, 1..=1024)?;
         within("pool.keep_slot_mib", pool.keep_slot_mib, 0..=4096)?;
         within("pool.keep_total_mib", pool.keep_total_mib, 0..=MAX_MIB)?;
         within("pool.idle_ms", pool.idle_ms, 0..=DAY_MS)?;

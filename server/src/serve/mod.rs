@@ -119,6 +119,7 @@ fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
     let backends = Backends::open(&Options {
         workers: config.workers,
         cleaning: pool.cleaning,
+        batch: pool.batch,
         keep_slot_bytes: pool.keep_slot_mib << 20,
         keep_total_bytes: pool.keep_total_mib << 20,
         ..Options::new(kernel, pool.slots)

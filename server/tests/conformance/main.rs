@@ -14,6 +14,7 @@ mod admin;
 mod admission;
 mod backups;
 mod bad_uploads;
+mod bench;
 mod clients;
 mod commands;
 mod configuration;

@@ -6,6 +6,8 @@
 //! | `/compute/N` | N steps of arithmetic | `done` |
 //! | `/sleep/MS` | sleeps | `done` |
 //! | `/allocate` | writes to every page of 100 MiB | `done` |
+//! | `/grow/N` | grows its memory by 64 KiB, N times | `done` |
+//! | `/wait` | waits for the end of the request's body | `done` |
 //! | `/spin` | computes | never |
 //! | `/host-calls` | calls the host | never |
 //! | `/copy` | copies 128 MiB at a time, in 256 MiB of memory | never |
@@ -36,6 +38,8 @@ impl Guest for Load {
             ("compute", Some(steps)) => compute(steps),
             ("sleep", Some(ms)) => sleep(ms),
             ("allocate", None) => allocate(),
+            ("grow", Some(steps)) => grow(steps),
+            ("wait", None) => wait(&request),
             ("spin", None) => spin(),
             ("host-calls", None) => call_host(),
             ("copy", None) => copy(),
@@ -64,6 +68,18 @@ fn allocate() {
         byte.write(1);
     }
     black_box(&mut block);
+}
+
+fn grow(steps: u64) {
+    for _ in 0..steps {
+        assert_ne!(std::arch::wasm32::memory_grow::<0>(1), usize::MAX, "growth was refused");
+    }
+}
+
+fn wait(request: &IncomingRequest) {
+    let body = request.consume().expect("the body is taken once");
+    let stream = body.stream().expect("the stream is taken once");
+    while stream.blocking_skip(4096).is_ok() {}
 }
 
 fn spin() -> ! {

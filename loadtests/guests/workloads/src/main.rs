@@ -1,0 +1,20 @@
+//! Runs the workload natively, and writes its input and the right answer to the two files named.
+//! Given only one file, it prints the answer to that input.
+
+use std::io::Write;
+use std::{env, fs, io};
+
+use workloads::{CHOSEN, Result};
+
+fn main() -> Result<()> {
+    match &env::args_os().skip(1).collect::<Vec<_>>()[..] {
+        [input] => io::stdout().write_all(&(CHOSEN.run)(&fs::read(input)?)?)?,
+        [input_path, answer_path] => {
+            let input = (CHOSEN.input)();
+            fs::write(answer_path, (CHOSEN.run)(&input)?)?;
+            fs::write(input_path, input)?;
+        }
+        _ => return Err("usage: workloads INPUT [ANSWER]".into()),
+    }
+    Ok(())
+}

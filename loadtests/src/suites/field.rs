@@ -1,0 +1,103 @@
+//! All the servers that one function is compared on: each backend, and the peers that are installed.
+
+use anyhow::Result;
+
+use super::throughput::Contender;
+use crate::bench::Bench;
+use crate::guests::{Subject, Workload};
+use crate::host::CoreSet;
+use crate::load::Target;
+use crate::results::Table;
+use crate::servers::{Backends, Berth, BerthOptions, Wasmtime, Workerd, hyper};
+
+pub const BASELINE: &str = "berth guard";
+pub const DEFAULT_PEER: &str = "wasmtime";
+pub const CEILING: &str = "hyper alone";
+
+pub struct Field<'a> {
+    bench: &'a Bench<'a>,
+    pub backends: Vec<String>,
+    pub wasmtime: Option<Wasmtime>,
+    workerd: Option<Workerd>,
+}
+
+impl<'a> Field<'a> {
+    /// Notes in `table` which peers are missing.
+    pub fn discover(bench: &'a Bench, table: &mut Table) -> Result<Self> {
+        let mut field = Self { bench, backends: Vec::new(), wasmtime: None, workerd: None };
+        if bench.args.own.url.is_none() {
+            field.backends = Backends::discover(bench)?.chosen_or_all();
+            (field.wasmtime, field.workerd) = (Wasmtime::find(bench), Workerd::find(bench));
+            table.note(Wasmtime::note(field.wasmtime.as_ref()));
+        }
+        Ok(field)
+    }
+
+    pub fn note_hello_peers(&self, table: &mut Table) {
+        table.note("workerd and hyper run only hello: in one shared JavaScript isolate, and with no guest.");
+        if self.workerd.is_none() {
+            table.note(Workerd::MISSING);
+        }
+    }
+
+    /// Servers that share one core, and each have `subject` ready.
+    pub fn start(&self, subject: &Subject) -> Result<Vec<Contender>> {
+        let bench = self.bench;
+        if let Some(url) = &bench.args.own.url {
+            return Ok(vec![Contender::elsewhere(
+                url.to_string(),
+                Target::at(url, &subject.call)?,
+            )]);
+        }
+        bench.progress(format_args!("{}: compiling", subject.name));
+        // This fills the caches with every core at work. The servers to measure then start from those.
+        drop(self.start_on(subject, bench.cores.all())?);
+        let mut contenders = self.start_on(subject, bench.cores.server(1))?;
+
+        let answer = subject
+            .call
+            .answer
+            .as_ref()
+            .filter(|_| subject.name == Workload::HELLO.name && !bench.args.own.is_given());
+        if let Some(answer) = answer {
+            let cores = bench.cores.server(1);
+            let workerd = self
+                .workerd
+                .as_ref()
+                .map(|workerd| ("workerd", workerd.serve(bench, answer, cores)));
+            for (name, server) in
+                workerd.into_iter().chain([(CEILING, hyper::serve(bench, answer, cores))])
+            {
+                let server = server?;
+                let target = server.root.call(&subject.call);
+                contenders.push(Contender::new(name, server, target).without_isolation());
+            }
+        }
+        Ok(contenders)
+    }
+
+    /// Each backend has a server of its own, so that none holds another's warm slots.
+    fn start_on(&self, subject: &Subject, cores: CoreSet) -> Result<Vec<Contender>> {
+        let (bench, artifact, mut contenders) = (self.bench, subject.artifact()?, Vec::new());
+        for backend in &self.backends {
+            let berth =
+                Berth::start(bench, BerthOptions { cores, backend: Some(backend), settings: &[] })?;
+            let before = berth.admin.metrics()?.loaded_bytes();
+            let target = berth.deploy("tenant", 1, artifact)?.call(&subject.call);
+            berth.allow_time("tenant")?;
+            let code = berth.admin.metrics()?.loaded_bytes() - before;
+            contenders.push(
+                Contender::new(format!("berth {backend}"), berth.server, target)
+                    .with_code_bytes(code),
+            );
+        }
+        for (name, flags) in [(DEFAULT_PEER, &[][..]), ("wasmtime tuned", Wasmtime::TUNED)] {
+            if let Some(wasmtime) = &self.wasmtime {
+                let server = wasmtime.serve(bench, artifact, flags, cores)?;
+                let target = server.root.call(&subject.call);
+                contenders.push(Contender::new(name, server, target));
+            }
+        }
+        Ok(contenders)
+    }
+}
