@@ -68,7 +68,12 @@ impl Wrk {
             }
         }
         command.args(targets.iter().map(|target| &target.call.path).filter(|_| targets.len() > 1));
-        let run = parse(&Process::output(command, self.cores)?)?;
+        let mut run = parse(&Process::output(command, self.cores)?)?;
+        // A few slow requests in turn do not fill the run, and the unfinished one would be much of it.
+        let Tally { refused, errors, .. } = run.tally;
+        if connections == 1 && refused + errors == 0 && run.tally.mean_ms() >= 50.0 {
+            run.throughput = 1e3 / run.tally.mean_ms();
+        }
         // Wrk leaves requests behind. One more waits for those, so that the next run has the core
         // to itself, and it explains a failure better than a count can.
         let last = Clients::connect(target, 1)?.time_one_each();

@@ -46,12 +46,10 @@ fn figures(table: &Table, page: &mut String) -> Result<()> {
             (if index == 0 { "th" } else { "td" }, index > 0 && line[0] != lines[index - 1][0]);
         *page += if begins_group { "<tr class=\"first\">" } else { "<tr>" };
         for (text, is_text) in line {
-            write!(
-                page,
-                "<{tag}{}>{}</{tag}>",
-                if *is_text { " class=\"text\"" } else { "" },
-                escape(text)
-            )?;
+            // A long name may wrap.
+            let text = if index == 0 { escape(text).replace('_', " ") } else { escape(text) };
+            let class = if *is_text { " class=\"text\"" } else { "" };
+            write!(page, "<{tag}{class}>{text}</{tag}>")?;
         }
         *page += "</tr>\n";
     }

@@ -35,11 +35,11 @@ pub struct Point {
     pub failed: u64,
 }
 
-/// Each latency in milliseconds, against the nines of its percentile: 2 for the p99. It ends where
-/// only one request is left beyond.
+/// Each latency in milliseconds, against the nines of its percentile: 2 for the p99. It runs from the
+/// median until only one request is left beyond.
 fn percentiles(histogram: &[(u64, u64)]) -> Vec<(f64, f64)> {
     let total: u64 = histogram.iter().map(|(_, count)| count).sum();
-    let steps = (0..=250)
+    let steps = (15..=250)
         .map(|step| f64::from(step) / 50.0)
         .take_while(|nines| 10_f64.powf(*nines) <= total as f64);
     let at = |nines: f64| {
@@ -112,7 +112,7 @@ impl Plot {
             }
         };
         let x_ticks = match bound {
-            None => [0.0, 2_f64.log10(), 1.0, 2.0, 3.0, 4.0, 5.0]
+            None => [2_f64.log10(), 1.0, 2.0, 3.0, 4.0, 5.0]
                 .into_iter()
                 .filter(|nines| *nines <= right)
                 .collect(),
@@ -126,7 +126,10 @@ impl Plot {
             // Both axes are linear in their logarithms, so that the ticks are ours to choose.
             let y_ticks = ticks(&heights).into_iter().map(f64::log10).collect();
             let y_axis = Ticked(heights.start.log10()..heights.end.log10(), y_ticks);
-            let mut chart = builder.build_cartesian_2d(Ticked(0.0..right, x_ticks), y_axis)?;
+            let mut chart = builder.build_cartesian_2d(
+                Ticked(if bound.is_some() { 0.0 } else { 0.25 }..right, x_ticks),
+                y_axis,
+            )?;
             chart
                 .configure_mesh()
                 .bold_line_style(RGBColor(228, 228, 228))

@@ -146,5 +146,9 @@ fn without_hidden(command: &clap::Command) -> clap::Command {
     let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set()).map(without_hidden);
     let name: &'static str = command.get_name().to_owned().leak();
     let about = command.get_about().cloned().unwrap_or_default();
-    clap::Command::new(name).about(about).args(command.get_arguments()).subcommands(shown)
+    clap::Command::new(name)
+        .about(about)
+        .args(command.get_arguments())
+        .groups(command.get_groups())
+        .subcommands(shown)
 }

@@ -6,7 +6,7 @@
 //! has done since its last check would pass a bound.
 
 use wasm_encoder::{BlockType, InstructionSink};
-use wasmparser::{BinaryReader, FunctionBody, Operator};
+use wasmparser::{BinaryReader, FunctionBody, Operator, OperatorsReader};
 
 /// The most work between two checks in one function. A plain instruction is 1.
 const STRETCH: u32 = 8192;
@@ -21,7 +21,7 @@ const FOREIGN_CALL: u32 = STRETCH / 2 + 1;
 #[derive(Clone, Copy, Default)]
 struct Unchecked {
     work: u32,
-    /// Whether a call has returned since the last check.
+    /// Whether a call that may have gone arbitrarily deep has returned since the last check.
     unwinding: bool,
 }
 
@@ -42,30 +42,71 @@ struct Block {
     skipped: Unchecked,
 }
 
-struct Pacer {
+struct Pacer<'a> {
+    /// How each function of the module returns, where that is known. It is not for an import, nor for
+    /// a function that is still being worked out because it is part of a recursion.
+    exits: &'a [Option<Unchecked>],
     imports: u32,
     blocks: Vec<Block>,
     here: Unchecked,
+    exit: Unchecked,
 }
 
-/// Returns a valid function `body` with the checks added. The first `imports` functions are imported.
-pub(super) fn pace(body: &[u8], imports: u32) -> wasmtime::Result<Vec<u8>> {
-    let mut pacer = Pacer { imports, blocks: Vec::new(), here: Unchecked::default() };
-    let (mut output, mut copied) = (Vec::with_capacity(body.len()), 0);
-    let mut operators = FunctionBody::new(BinaryReader::new(body, 0)).get_operators_reader()?;
-    while !operators.eof() {
-        let (operator, start) = operators.read_with_offset()?;
-        if pacer.step(&operator, body[start])? {
-            output.extend_from_slice(&body[copied..start]);
-            InstructionSink::new(&mut output).loop_(BlockType::Empty).end();
-            copied = start;
+fn operators(body: &[u8]) -> wasmparser::Result<OperatorsReader<'_>> {
+    FunctionBody::new(BinaryReader::new(body, 0)).get_operators_reader()
+}
+
+/// Adds the checks to the valid `bodies` of a module, whose first `imports` functions have none.
+pub(super) fn pace(bodies: &mut [Vec<u8>], imports: u32) -> wasmtime::Result<()> {
+    let first = imports as usize;
+    let mut exits = vec![None; first + bodies.len()];
+    let mut begun = vec![false; bodies.len()];
+    // Callees come first, so that most calls have a known end and need no check after them.
+    let mut pending: Vec<_> = (0..bodies.len()).map(|index| (index, false)).collect();
+    while let Some((index, callees_are_done)) = pending.pop() {
+        if callees_are_done {
+            let pacer = Pacer {
+                exits: &exits,
+                imports,
+                blocks: Vec::new(),
+                here: Unchecked::default(),
+                exit: Unchecked::default(),
+            };
+            let (body, exit) = pacer.rewrite(&bodies[index])?;
+            (bodies[index], exits[first + index]) = (body, Some(exit));
+        } else if !std::mem::replace(&mut begun[index], true) {
+            pending.push((index, true));
+            for operator in operators(&bodies[index])? {
+                if let Operator::Call { function_index } | Operator::ReturnCall { function_index } =
+                    operator?
+                {
+                    pending.extend(
+                        (function_index as usize).checked_sub(first).map(|callee| (callee, false)),
+                    );
+                }
+            }
         }
     }
-    output.extend_from_slice(&body[copied..]);
-    Ok(output)
+    Ok(())
 }
 
-impl Pacer {
+impl Pacer<'_> {
+    /// Returns `body` with its checks, and how it then returns.
+    fn rewrite(mut self, body: &[u8]) -> wasmtime::Result<(Vec<u8>, Unchecked)> {
+        let (mut output, mut copied, mut operators) =
+            (Vec::with_capacity(body.len()), 0, operators(body)?);
+        while !operators.eof() {
+            let (operator, start) = operators.read_with_offset()?;
+            if self.step(&operator, body[start])? {
+                output.extend_from_slice(&body[copied..start]);
+                InstructionSink::new(&mut output).loop_(BlockType::Empty).end();
+                copied = start;
+            }
+        }
+        output.extend_from_slice(&body[copied..]);
+        Ok((output, self.exit))
+    }
+
     /// Passes one instruction, and says whether a check must come before it.
     fn step(&mut self, operator: &Operator<'_>, opcode: u8) -> wasmtime::Result<bool> {
         let targets = self.targets(operator)?;
@@ -77,6 +118,10 @@ impl Pacer {
             self.here = Unchecked::default();
         }
         self.here.work += cost;
+        self.call(operator);
+        if returns {
+            self.exit.join(self.here);
+        }
         for depth in targets {
             let block = self.blocks.iter_mut().rev().nth(depth as usize);
             if let Some(block) = block.filter(|block| !block.is_loop) {
@@ -115,11 +160,30 @@ impl Pacer {
                 FOREIGN_CALL
             }
             Operator::CallIndirect { .. } | Operator::ReturnCallIndirect { .. } => FOREIGN_CALL,
-            Operator::Block { .. } | Operator::End => 0,
+            Operator::Block { .. } | Operator::End | Operator::Call { .. } => 0,
             Operator::MemoryGrow { .. } | Operator::RefFunc { .. } => ACCESS,
             // Table access, loads and stores, and the prefixes of the bulk and vector instructions.
             _ if matches!(opcode, 0x25 | 0x26 | 0x28..=0x3e | 0xfc | 0xfd) => ACCESS,
             _ => 1,
+        }
+    }
+
+    /// Moves to the point where a call has returned. A function of this module began with a check.
+    fn call(&mut self, operator: &Operator<'_>) {
+        match *operator {
+            Operator::Call { function_index } | Operator::ReturnCall { function_index }
+                if function_index >= self.imports =>
+            {
+                self.here = self.exits[function_index as usize]
+                    .unwrap_or(Unchecked { work: 0, unwinding: true });
+            }
+            Operator::Call { .. }
+            | Operator::ReturnCall { .. }
+            | Operator::CallIndirect { .. }
+            | Operator::ReturnCallIndirect { .. } => {
+                self.here.unwinding = true;
+            }
+            _ => {}
         }
     }
 
@@ -146,10 +210,6 @@ impl Pacer {
                     self.here.join(block.skipped);
                 }
             }
-            Operator::Call { function_index } if *function_index >= self.imports => {
-                self.here = Unchecked { work: 0, unwinding: true };
-            }
-            Operator::Call { .. } | Operator::CallIndirect { .. } => self.here.unwinding = true,
             Operator::Br { .. }
             | Operator::BrTable { .. }
             | Operator::Return

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{CodeSection, ComponentSectionId, Encode, RawSection, SectionId};
+use wasm_encoder::{CodeSection, ComponentSectionId, Encode, Function, RawSection, SectionId};
 use wasmparser::{BinaryReader, Parser, Payload, TypeRef};
 
 use super::bulk::Splitter;
@@ -108,11 +108,12 @@ pub(super) fn module(module: &[u8]) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
 
     let parsed = parse(module)?;
     let mut splitter = Splitter::new(parsed.imported_functions + parsed.defined_functions);
+    let mut bodies =
+        parsed.bodies.iter().map(|body| splitter.splice(body)).collect::<Result<Vec<_>, _>>()?;
+    bodies.extend(splitter.functions().map(Function::into_raw_body));
+    pace(&mut bodies, parsed.imported_functions)?;
     let mut code = CodeSection::new();
-    for body in &parsed.bodies {
-        code.raw(&pace(&splitter.splice(body)?, parsed.imported_functions)?);
-    }
-    splitter.functions().for_each(|function| _ = code.function(&function));
+    bodies.iter().for_each(|body| _ = code.raw(body));
     let (data, segments) =
         data::extract(&parsed.memories, &parsed.segments, module, splitter.names_segments());
 

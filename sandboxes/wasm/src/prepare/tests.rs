@@ -187,6 +187,14 @@ fn no_path_runs_far_without_an_epoch_check() {
     let (count, indirect) = ("(call $count)", "(call_indirect (i32.const 0))");
     let store = "(i32.store (local.get 1) (local.get 0))";
     let stores = store.repeat(100);
+    // A chain of distinct functions, each of which does its work on the way back.
+    let link = |index| {
+        format!(
+            "(func $f{index} (param i32 i32) (call $f{} (local.get 0) (local.get 1)) {stores})",
+            index + 1
+        )
+    };
+    let chain: String = (0..100).map(link).collect();
     // Each body, with the most calls of the host that may come between two checks and the fewest
     // checks that it must pass.
     for (body, most_calls, fewest_checks) in [
@@ -200,10 +208,14 @@ fn no_path_runs_far_without_an_epoch_check() {
         (unwinding(&format!("{store} (br_if 0 (i32.const 1)) (loop)")), 0, 200),
         (unwinding(&format!("{store} (return)")), 0, 200),
         (format!("(block {stores} (br_if 0 (local.get 0)) (loop))").repeat(100), 0, 30),
+        ("(call $f0 (i32.const 0) (i32.const 0))".to_owned(), 0, 130),
+        (format!("(if (local.get 0) (then (call $back (local.get 0)))) {store}"), 0, 300),
     ] {
         let text = format!(
             r#"(module (import "host" "count" (func $count)) (memory 1) (table funcref (elem $count))
-                 (func $run (export "run") (param i32 i32 i32) {body}))"#
+                 (func $run (export "run") (param i32 i32 i32) {body})
+                 (func $back (param i32) (return_call $run (i32.sub (local.get 0) (i32.const 1)) (i32.const 0) (i32.const 0)))
+                 {chain} (func $f100 (param i32 i32)))"#
         );
         let (engine, wasm) = (engine(), wat::parse_str(text).unwrap());
         let module = Module::new(&engine, rewrite::module(&wasm).unwrap().0).unwrap();

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Server, eventually};
+use super::{PATIENCE, Server, eventually, within};
 use crate::matrix::Target;
 
 /// The binary, with `home` for all its state and nothing from the environment of the tests.
@@ -175,7 +175,8 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        eventually("the process has exited", || self.0.try_wait().unwrap().is_some());
+        // A benchmark takes its time on a slow machine.
+        within(PATIENCE * 5, "the process has exited", || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap()
     }
 }

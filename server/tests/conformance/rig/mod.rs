@@ -28,9 +28,14 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `holds`, for effects that follow a response and not the other way round.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     // Shorter than the limits of a deployed probe, so that they cannot end a wait by accident.
-    let deadline = Instant::now() + PATIENCE / 2;
+    within(PATIENCE / 2, what, holds);
+}
+
+#[track_caller]
+fn within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + patience;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
