@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     pub(crate) json: bool,
 
-    /// workloads: connections in the closed loop [default: 32, or fewer for a slow workload]
+    /// workloads: connections in the closed loop [default: by workload, and 8 for your own]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Suites")]
     pub(crate) connections: Option<u16>,
 

@@ -9,6 +9,9 @@ use crate::host::{CoreSet, Process, tethered};
 
 const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
+/// The one guest that a build may have had to skip.
+const DOWNLOADED: &str = "classify";
+
 /// How the script says that a download failed.
 const OFFLINE: i32 = 75;
 
@@ -45,6 +48,9 @@ impl Guests {
     pub(super) fn build(&self, name: &str) -> Result<Option<PathBuf>> {
         let artifact = self.folder.join(format!("{name}.wasm"));
         let Some(sources) = &self.sources else {
+            if name == DOWNLOADED && !artifact.is_file() {
+                return Ok(None);
+            }
             ensure!(
                 artifact.is_file(),
                 "{} is missing: leave out --no-build to have it built",

@@ -43,7 +43,7 @@ impl Workload {
     pub const USUAL: &[Self] = &[
         Self::HELLO,
         Self::checked("html", "renders 200 products with MiniJinja", 32),
-        Self::checked("xml", "turns 500 books from XML into JSON with quick-xml", 32),
+        Self::checked("xml", "turns 500 books from XML into JSON with quick-xml", 8),
         Self::checked("jpeg", "re-encodes 640 × 480 pixels from quality 90 to 50", 4),
         Self::checked("sha256", "hashes its input", 8),
         Self::checked("classify", "runs ResNet-18 (timm/resnet18.a1_in1k) on 224 × 224 pixels", 1),
@@ -107,6 +107,11 @@ impl Subject {
             if bench.args.own.expect.is_none() {
                 table.note("Any 2xx counts as a right answer. Use --expect to check the body.");
             }
+            let own = &bench.args.own;
+            own.function
+                .iter()
+                .for_each(|file| table.note(format!("The function is {}.", file.display())));
+            own.url.iter().for_each(|url| table.note(format!("The server is {url}")));
             return Ok(vec![Self::own(bench)?]);
         }
         let mut subjects = Vec::new();
@@ -143,14 +148,10 @@ impl Subject {
             body: body.unwrap_or_default(),
             answer: own.expect.as_deref().map(read).transpose()?,
         };
-        let name = own
-            .function
-            .as_ref()
-            .and_then(|file| file.file_stem())
-            .map_or("url".into(), |stem| stem.to_string_lossy());
         own.function.as_deref().map(read).transpose()?;
-        let connections = bench.args.connections.map_or(32, usize::from);
-        Ok(Self { name: name.into(), artifact: own.function.clone(), call, connections })
+        let connections = bench.args.connections.map_or(8, usize::from);
+        // One name for all, so that runs on two builds of a function can be compared.
+        Ok(Self { name: "own".into(), artifact: own.function.clone(), call, connections })
     }
 
     pub fn artifact(&self) -> Result<&Path> {

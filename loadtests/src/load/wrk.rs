@@ -70,8 +70,7 @@ impl Wrk {
         command.args(targets.iter().map(|target| &target.call.path).filter(|_| targets.len() > 1));
         let mut run = parse(&Process::output(command, self.cores)?)?;
         // A few slow requests in turn do not fill the run, and the unfinished one would be much of it.
-        let Tally { refused, errors, .. } = run.tally;
-        if connections == 1 && refused + errors == 0 && run.tally.mean_ms() >= 50.0 {
+        if connections == 1 && run.tally.mean_ms() >= 50.0 {
             run.throughput = 1e3 / run.tally.mean_ms();
         }
         // Wrk leaves requests behind. One more waits for those, so that the next run has the core
@@ -94,7 +93,9 @@ fn parse(output: &str) -> Result<Run> {
     let summary = line.and_then(|line| serde_json::from_str(line).ok());
     let Summary { ok, refused, wrong, errors, elapsed_us, latencies } =
         summary.with_context(|| format!("wrk gave no result: {}", output.trim()))?;
-    let mut tally = Tally::of_latencies(latencies);
+    // Wrk times refusals and errors too, which are quick for the wrong reason.
+    let mut tally =
+        Tally::of_latencies(if refused + wrong + errors == 0 { latencies } else { Vec::new() });
     (tally.ok, tally.refused, tally.wrong, tally.errors) = (ok, refused, wrong, errors + wrong);
     Ok(Run { tally, throughput: ok as f64 * 1e6 / elapsed_us as f64 })
 }
@@ -110,6 +111,9 @@ mod tests {
 "#;
         let Run { tally, throughput } = parse(output).unwrap();
         assert_eq!((throughput, tally.refused, tally.errors), (300.0, 300, 100));
+        assert!(tally.mean_ms().is_nan());
+        let clean = output.replace(r#"300,"wrong":60,"errors":40"#, r#"0,"wrong":0,"errors":0"#);
+        let tally = parse(&clean).unwrap().tally;
         assert_eq!([0.99, 0.999].map(|quantile| tally.latency_ms(quantile).round()), [1.0, 8.0]);
     }
 

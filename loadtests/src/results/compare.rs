@@ -21,7 +21,10 @@ const T_99: [(f64, f64); 9] = [
     (30.0, 2.75),
 ];
 
-/// Each figure that was measured in rounds, by its table, its row and its column.
+/// Counts that should be zero, and whose change needs no rounds to be believed.
+const FAILURES: [&str; 2] = ["errors", "refused"];
+
+/// Each figure that was measured in rounds, and each count of failures, by its table, its row and its column.
 type Figures = BTreeMap<[String; 3], Vec<f64>>;
 
 fn read(path: &Path) -> Result<(Value, Figures)> {
@@ -60,6 +63,8 @@ fn read(path: &Path) -> Result<(Value, Figures)> {
                     .flatten()
                     .filter_map(Value::as_f64)
                     .collect();
+                let failures = cell.as_f64().filter(|_| FAILURES.contains(&column.as_str()));
+                let rounds = failures.map_or(rounds, |count| vec![count]);
                 if !rounds.is_empty() {
                     figures.insert(
                         [
@@ -96,6 +101,20 @@ fn change(old: &[f64], new: &[f64]) -> (f64, f64) {
     (new_mean - old_mean, t * variance.sqrt())
 }
 
+fn more_is_better(column: &str) -> bool {
+    column.ends_with("_per_s") || ["peak", "served", "ratio"].contains(&column)
+}
+
+/// The verdict on failures, and on a figure that was ever zero and so has no logarithm.
+fn from_zero(column: &str, old: &[f64], new: &[f64]) -> Option<&'static str> {
+    match [old, new].map(|rounds| rounds.contains(&0.0)) {
+        [false, false] if !FAILURES.contains(&column) => None,
+        [was, is] if was == is => Some("noise"),
+        [was, _] if was == more_is_better(column) => Some("better"),
+        _ => Some("worse"),
+    }
+}
+
 fn verdict(column: &str, change: f64, noise: f64, threshold_percent: f64) -> &'static str {
     let more_is_better =
         column.ends_with("_per_s") || ["peak", "served", "ratio"].contains(&column);
@@ -120,7 +139,8 @@ pub fn compare(old: &Path, new: &Path, threshold_percent: f64, all: bool) -> Res
     for (key @ [title, name, column], before) in &old {
         let Some(after) = new.get(key) else { continue };
         let (change, noise) = change(before, after);
-        let verdict = verdict(column, change, noise, threshold_percent);
+        let verdict = from_zero(column, before, after)
+            .unwrap_or_else(|| verdict(column, change, noise, threshold_percent));
         *verdicts.entry(verdict).or_insert(0) += 1;
         if all || !matches!(verdict, "noise" | "too few rounds") {
             let [before, after] = [before, after].map(|rounds| Samples::of(rounds, |value| *value));
@@ -149,6 +169,7 @@ pub fn compare(old: &Path, new: &Path, threshold_percent: f64, all: bool) -> Res
         old.len() + new.len() - 2 * shared
     ));
     table.note(format!("A change counts if it is outside a 99% interval and at least {threshold_percent}%. More --rounds narrow the interval."));
+    table.note("Only figures that were measured in rounds are compared, and whether anything failed. That leaves out sizes, the sweep and density.");
     if ["cpu", "cores", "optimised"].iter().any(|key| old_machine[key] != new_machine[key]) {
         table.note("The runs are from different machines or builds, which may explain any change.");
     }
@@ -158,6 +179,14 @@ pub fn compare(old: &Path, new: &Path, threshold_percent: f64, all: bool) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_fall_to_nothing_and_a_first_failure_are_worse() {
+        assert_eq!(from_zero("requests_per_s", &[9.0, 9.0], &[9.0, 0.0]), Some("worse"));
+        assert_eq!(from_zero("errors", &[0.0], &[3.0]), Some("worse"));
+        assert_eq!(from_zero("refused", &[3.0], &[0.0]), Some("better"));
+        assert_eq!(from_zero("requests_per_s", &[9.0], &[1.0]), None);
+    }
 
     #[test]
     fn only_a_change_that_is_both_sure_and_large_enough_counts() {

@@ -69,6 +69,19 @@ impl Server {
         self.folder
     }
 
+    /// Waits out the requests that a client gave up on, which a peer goes on running on the shared core.
+    pub fn await_idle(&self) -> Result<()> {
+        let (deadline, pause) = (Instant::now() + PATIENCE, Duration::from_millis(200));
+        while Instant::now() < deadline {
+            let before = self.usage()?.cpu;
+            std::thread::sleep(pause);
+            if self.usage()?.cpu.saturating_sub(before) < pause / 4 {
+                return Ok(());
+            }
+        }
+        bail!("a server was still busy {PATIENCE:?} after its load had stopped")
+    }
+
     pub fn usage(&self) -> Result<Usage> {
         Usage::of(&self.process)
     }

@@ -18,7 +18,7 @@ impl Wasmtime {
     pub const TUNED: &[&str] = &[
         "-Opooling-memory-keep-resident=16777216",
         "-Opooling-table-keep-resident=1048576",
-        "-Opooling-pagemap-scan=y",
+        "-Opooling-pagemap-scan=auto",
     ];
 
     /// Guests yield only when there is a time-out, and then every 50 ms. A time-out below 50 ms

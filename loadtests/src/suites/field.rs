@@ -8,7 +8,7 @@ use crate::guests::{Subject, Workload};
 use crate::host::CoreSet;
 use crate::load::Target;
 use crate::results::Table;
-use crate::servers::{Backends, Berth, BerthOptions, Wasmtime, Workerd, hyper};
+use crate::servers::{Backends, Berth, BerthOptions, Server, Wasmtime, Workerd, hyper};
 
 pub const BASELINE: &str = "berth guard";
 pub const DEFAULT_PEER: &str = "wasmtime";
@@ -41,18 +41,18 @@ impl<'a> Field<'a> {
     }
 
     /// Servers that share one core, and each have `subject` ready.
-    pub fn start(&self, subject: &Subject) -> Result<Vec<Contender>> {
+    pub fn start(&self, subject: &Subject, table: &mut Table) -> Result<Vec<Contender>> {
         let bench = self.bench;
         if let Some(url) = &bench.args.own.url {
             return Ok(vec![Contender::elsewhere(
-                url.to_string(),
+                "running server".into(),
                 Target::at(url, &subject.call)?,
             )]);
         }
         bench.progress(format_args!("{}: compiling", subject.name));
         // This fills the caches with every core at work. The servers to measure then start from those.
-        drop(self.start_on(subject, bench.cores.all())?);
-        let mut contenders = self.start_on(subject, bench.cores.server(1))?;
+        drop(self.start_on(subject, bench.cores.all(), &mut Table::new(""))?);
+        let mut contenders = self.start_on(subject, bench.cores.server(1), table)?;
 
         let answer = subject
             .call
@@ -65,19 +65,21 @@ impl<'a> Field<'a> {
                 .workerd
                 .as_ref()
                 .map(|workerd| ("workerd", workerd.serve(bench, answer, cores)));
-            for (name, server) in
-                workerd.into_iter().chain([(CEILING, hyper::serve(bench, answer, cores))])
-            {
-                let server = server?;
-                let target = server.root.call(&subject.call);
-                contenders.push(Contender::new(name, server, target).without_isolation());
-            }
+            let shared = workerd.into_iter().chain([(CEILING, hyper::serve(bench, answer, cores))]);
+            contenders.extend(shared.filter_map(|(name, server)| {
+                Some(peer(name, server, subject, table)?.without_isolation())
+            }));
         }
         Ok(contenders)
     }
 
     /// Each backend has a server of its own, so that none holds another's warm slots.
-    fn start_on(&self, subject: &Subject, cores: CoreSet) -> Result<Vec<Contender>> {
+    fn start_on(
+        &self,
+        subject: &Subject,
+        cores: CoreSet,
+        table: &mut Table,
+    ) -> Result<Vec<Contender>> {
         let (bench, artifact, mut contenders) = (self.bench, subject.artifact()?, Vec::new());
         for backend in &self.backends {
             let berth =
@@ -92,12 +94,28 @@ impl<'a> Field<'a> {
             );
         }
         for (name, flags) in [(DEFAULT_PEER, &[][..]), ("wasmtime tuned", Wasmtime::TUNED)] {
-            if let Some(wasmtime) = &self.wasmtime {
-                let server = wasmtime.serve(bench, artifact, flags, cores)?;
-                let target = server.root.call(&subject.call);
-                contenders.push(Contender::new(name, server, target));
-            }
+            let server = self
+                .wasmtime
+                .as_ref()
+                .map(|wasmtime| wasmtime.serve(bench, artifact, flags, cores));
+            contenders.extend(server.and_then(|server| peer(name, server, subject, table)));
         }
         Ok(contenders)
     }
+}
+
+/// A peer that does not start, as one of another version may not, is left out with its reason.
+fn peer(
+    name: &str,
+    server: Result<Server>,
+    subject: &Subject,
+    table: &mut Table,
+) -> Option<Contender> {
+    let server = server
+        .inspect_err(|error| {
+            table.note(format!("{name} is left out of {}: {error:#}", subject.name))
+        })
+        .ok()?;
+    let target = server.root.call(&subject.call);
+    Some(Contender::new(name, server, target))
 }

@@ -30,10 +30,12 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     for subject in &subjects {
         let mut curves = Vec::new();
         // The client is slower than hyper alone, so that curve would be the client's.
-        for contender in field.start(subject)?.iter().filter(|contender| contender.name != CEILING)
+        for contender in
+            field.start(subject, &mut table)?.iter().filter(|contender| contender.name != CEILING)
         {
             bench.progress(format_args!("sweep, {}: {}", subject.name, contender.name));
-            let capacity = contender.warm_up(&Load::Closed(&wrk, subject.connections))?.throughput;
+            let capacity =
+                contender.warm_up(&Load::Closed(&wrk, subject.connections))?.0.throughput;
             let points = search(capacity, bound_ms, |rate| try_rate(bench, contender, rate))?;
             let best = points.iter().rfind(|point| meets(point, bound_ms));
             let figure = |pick: fn(&Point) -> f64| best.map_or(f64::NAN, pick);
@@ -55,13 +57,13 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         });
     }
     table.note("Latency counts from when a request was due. A rate with any refusal or error does not qualify.");
+    table.note("Each rate is tried once, from a tenth of the closed loop's up. If none qualifies, raise --p99.");
     Ok(vec![table])
 }
 
 fn try_rate(bench: &Bench, contender: &Contender, rate: f64) -> Result<Point> {
     let stretched = Duration::from_secs_f64(ENOUGH_REQUESTS / rate).min(LONGEST_STRETCH);
-    let tally =
-        Load::Open(rate).run(&contender.targets, bench.duration_or(1).max(stretched))?.tally;
+    let tally = contender.send(&Load::Open(rate), bench.duration_or(1).max(stretched))?.tally;
     let failed = tally.refused + tally.errors + tally.unanswered;
     Ok(Point { rate, p50_ms: tally.latency_ms(0.5), p99_ms: tally.latency_ms(0.99), failed })
 }

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::bench::Bench;
 use crate::load::{Clients, Run, Tally, Target, Wrk, at_fixed_rate};
@@ -15,29 +15,17 @@ use crate::servers::Server;
 
 const WARM_UP: Duration = Duration::from_secs(1);
 
+/// Requests that share a core end in waves, and the last wave of a run is lost. Unless the user chose
+/// its length, a run is stretched towards this many.
+const WAVES: u32 = 25;
+const LONGEST_STRETCH: Duration = Duration::from_secs(30);
+
 /// How requests are sent.
 pub enum Load<'a> {
     /// By wrk, on this many connections.
     Closed(&'a Wrk, usize),
     /// At this many a second, whatever the server does.
     Open(f64),
-}
-
-impl Load<'_> {
-    /// A wrong answer is an error, however fast it came.
-    pub fn run(&self, targets: &[Target], duration: Duration) -> Result<Run> {
-        let run = match *self {
-            Self::Closed(wrk, connections) => wrk.run(targets, connections, duration)?,
-            Self::Open(rate) => at_fixed_rate(&targets[0], rate, duration)?,
-        };
-        anyhow::ensure!(
-            run.tally.wrong == 0,
-            "{} gave {} wrong answers",
-            targets[0].url(),
-            run.tally.wrong
-        );
-        Ok(run)
-    }
 }
 
 /// A server, what to ask of it, and how it has done so far.
@@ -91,20 +79,41 @@ impl Contender {
         Self { code_mib: bytes / f64::from(1 << 20), ..self }
     }
 
-    /// Asks for each target once, which loads it and explains any failure, and then sends for a while.
-    pub fn warm_up(&self, load: &Load) -> Result<Run> {
-        let asked = self
-            .targets
-            .iter()
-            .try_for_each(|target| Clients::connect(target, 1)?.time_one_each().map(drop));
-        asked
-            .and_then(|()| load.run(&self.targets, WARM_UP))
-            .with_context(|| format!("cannot warm up {}", self.name))
+    /// Asks for each target, which loads it and explains any failure, and then sends for a while. Also
+    /// returns how long a run should be.
+    pub fn warm_up(&self, load: &Load) -> Result<(Run, Duration)> {
+        let ask = |target| Clients::connect(target, 1)?.time_one_each();
+        let warm_up = || {
+            self.targets.iter().try_for_each(|target| ask(target).map(drop))?;
+            let (connections, waves) = match *load {
+                Load::Closed(_, 1) | Load::Open(_) => (1, 3),
+                Load::Closed(_, connections) => (u32::try_from(connections)?, WAVES),
+            };
+            let wave = ask(&self.targets[0])?.min(ask(&self.targets[0])?) * connections;
+            anyhow::Ok((
+                self.send(load, WARM_UP.max(wave * 2))?,
+                (wave * waves).min(LONGEST_STRETCH).max(wave * 2),
+            ))
+        };
+        warm_up().with_context(|| format!("cannot warm up {}", self.name))
+    }
+
+    /// A wrong answer is an error, however fast it came.
+    pub fn send(&self, load: &Load, duration: Duration) -> Result<Run> {
+        let run = match *load {
+            Load::Closed(wrk, connections) => wrk.run(&self.targets, connections, duration)?,
+            Load::Open(rate) => at_fixed_rate(&self.targets[0], rate, duration)?,
+        };
+        ensure!(run.tally.wrong == 0, "{} gave {} wrong answers", self.name, run.tally.wrong);
+        if let Some(server) = self.server.as_ref().filter(|_| run.tally.unanswered > 0) {
+            server.await_idle()?;
+        }
+        Ok(run)
     }
 
     fn run(&mut self, load: &Load, duration: Duration) -> Result<()> {
         let usage = || self.server.as_ref().map(|server| server.usage()).transpose();
-        let (before, run, after) = (usage()?, load.run(&self.targets, duration)?, usage()?);
+        let (before, run, after) = (usage()?, self.send(load, duration)?, usage()?);
         if let Some((before, after)) = before.zip(after) {
             // A closed loop ends with a request of our own, which counts when the others are few.
             let answers = run.tally.ok + u64::from(matches!(load, Load::Closed(..)));
@@ -168,17 +177,19 @@ pub fn alternate(
     contenders: &mut [Contender],
     rounds: u32,
 ) -> Result<()> {
+    let mut needed = Duration::from_secs(2);
     for contender in contenders.iter() {
         bench.progress(format_args!("{label}: warming up {}", contender.name));
-        contender.warm_up(load)?;
+        needed = needed.max(contender.warm_up(load)?.1);
     }
+    let duration = bench.args.duration.unwrap_or(Duration::from_secs(needed.as_secs()));
     let count = contenders.len();
     for round in 1..=rounds {
         for turn in 0..count {
             // Every other round runs backwards, so that nobody always goes first.
             let contender = &mut contenders[if round % 2 == 1 { turn } else { count - 1 - turn }];
             bench.progress(format_args!("{label}: round {round}/{rounds}, {}", contender.name));
-            contender.run(load, bench.duration_or(2))?;
+            contender.run(load, duration)?;
         }
     }
     Ok(())

@@ -20,7 +20,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     for subject in &subjects {
         let open = Load::Open(bench.args.rate.map_or(0.0, f64::from));
         let load = wrk.as_ref().map_or(open, |wrk| Load::Closed(wrk, subject.connections));
-        let mut contenders = field.start(subject)?;
+        let mut contenders = field.start(subject, &mut table)?;
         alternate(bench, &load, &subject.name, &mut contenders, bench.rounds_or(3))?;
 
         let named = |name| contenders.iter().find(|contender| contender.name == name);
@@ -43,6 +43,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         field.note_hello_peers(&mut table);
     }
     table.note("Medians of the rounds. The ratios are of throughput, and cpu_us is the server's CPU time per answer.");
+    table.note("A closed loop's latencies are wrk's, which adds the requests that a stall held back. It also times refusals and errors, so a round with any has none.");
     table.note("code_mib is the compiled code and its memory image. isolates: each request gets a fresh sandbox.");
     Ok(vec![table])
 }

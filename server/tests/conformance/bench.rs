@@ -142,7 +142,7 @@ fn a_users_own_function_is_checked_and_a_wrong_answer_fails_the_run() {
     operator.write("other", "pong");
     let own = "--function <own>.wasm --path /echo --body sent --backends guard --duration 200ms --rounds 1 --expect";
     assert_eq!(column(&operator.tables(&format!("{own} sent --rate 50"))[0], "errors"), [0]);
-    assert!(!operator.read("out/report.html").contains("<own>"));
+    assert!(operator.read("out/report.html").contains("&lt;own&gt;.wasm"));
     let wrong = operator.attempt(&format!("{own} other"));
     assert!(!wrong.success && wrong.stderr.contains("wrong answer"), "{wrong:?}");
 }
