@@ -116,8 +116,7 @@ fn from_zero(column: &str, old: &[f64], new: &[f64]) -> Option<&'static str> {
 }
 
 fn verdict(column: &str, change: f64, noise: f64, threshold_percent: f64) -> &'static str {
-    let more_is_better =
-        column.ends_with("_per_s") || ["peak", "served", "ratio"].contains(&column);
+    let more_is_better = more_is_better(column);
     match () {
         () if !noise.is_finite() => "too few rounds",
         () if change.abs() <= noise || change.abs() < (threshold_percent / 100.0).ln_1p() => {

@@ -58,7 +58,11 @@ impl Event {
         }
     }
 
+    /// What the server does by itself at start-up is left out, since it would bury the greeting.
     pub fn log(&self, actor: &Actor) {
+        if matches!(actor, Actor::Server) {
+            return;
+        }
         tracing::info!(
             target: "berth::audit",
             actor = actor.id(),
