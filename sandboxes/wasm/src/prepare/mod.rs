@@ -3,6 +3,7 @@
 mod bulk;
 mod data;
 mod pace;
+mod relay;
 mod rewrite;
 mod survey;
 #[cfg(test)]

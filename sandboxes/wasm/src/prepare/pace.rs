@@ -47,6 +47,8 @@ struct Pacer<'a> {
     /// a function that is still being worked out because it is part of a recursion.
     exits: &'a [Option<Unchecked>],
     imports: u32,
+    /// Whether a table can hold an import.
+    open_tables: bool,
     blocks: Vec<Block>,
     here: Unchecked,
     exit: Unchecked,
@@ -57,7 +59,11 @@ fn operators(body: &[u8]) -> wasmparser::Result<OperatorsReader<'_>> {
 }
 
 /// Adds the checks to the valid `bodies` of a module, whose first `imports` functions have none.
-pub(super) fn pace(bodies: &mut [Vec<u8>], imports: u32) -> wasmtime::Result<()> {
+pub(super) fn pace(
+    bodies: &mut [Vec<u8>],
+    imports: u32,
+    open_tables: bool,
+) -> wasmtime::Result<()> {
     let first = imports as usize;
     let mut exits = vec![None; first + bodies.len()];
     let mut begun = vec![false; bodies.len()];
@@ -68,6 +74,7 @@ pub(super) fn pace(bodies: &mut [Vec<u8>], imports: u32) -> wasmtime::Result<()>
             let pacer = Pacer {
                 exits: &exits,
                 imports,
+                open_tables,
                 blocks: Vec::new(),
                 here: Unchecked::default(),
                 exit: Unchecked::default(),
@@ -159,7 +166,11 @@ impl Pacer<'_> {
             {
                 FOREIGN_CALL
             }
-            Operator::CallIndirect { .. } | Operator::ReturnCallIndirect { .. } => FOREIGN_CALL,
+            Operator::CallIndirect { .. } | Operator::ReturnCallIndirect { .. }
+                if self.open_tables =>
+            {
+                FOREIGN_CALL
+            }
             Operator::Block { .. } | Operator::End | Operator::Call { .. } => 0,
             Operator::MemoryGrow { .. } | Operator::RefFunc { .. } => ACCESS,
             // Table access, loads and stores, and the prefixes of the bulk and vector instructions.
@@ -171,6 +182,11 @@ impl Pacer<'_> {
     /// Moves to the point where a call has returned. A function of this module began with a check.
     fn call(&mut self, operator: &Operator<'_>) {
         match *operator {
+            Operator::CallIndirect { .. } | Operator::ReturnCallIndirect { .. }
+                if !self.open_tables =>
+            {
+                self.here = Unchecked { work: 0, unwinding: true };
+            }
             Operator::Call { function_index } | Operator::ReturnCall { function_index }
                 if function_index >= self.imports =>
             {

@@ -9,6 +9,7 @@ use wasmparser::{BinaryReader, Parser, Payload, TypeRef};
 use super::bulk::Splitter;
 use super::data::{self, Data};
 use super::pace::pace;
+use super::relay::{Relays, takes_reference_to_import};
 
 const HEADER_BYTES: usize = 8;
 const PAGE_BYTES: usize = 64 << 10;
@@ -20,14 +21,15 @@ pub(super) struct Rewritten<'a> {
 }
 
 pub(super) fn component(artifact: &[u8]) -> wasmtime::Result<Rewritten<'_>> {
-    let mut modules = BTreeMap::new();
-    Ok(Rewritten { bytes: nested(artifact, 0, &mut modules)?, modules })
+    let (mut modules, open_tables) = (BTreeMap::new(), takes_reference_to_import(artifact)?);
+    Ok(Rewritten { bytes: nested(artifact, 0, open_tables, &mut modules)?, modules })
 }
 
 /// The validator has bounded how deeply components nest.
 fn nested<'a>(
     component: &'a [u8],
     offset: usize,
+    open_tables: bool,
     modules: &mut BTreeMap<usize, Data<'a>>,
 ) -> wasmtime::Result<Vec<u8>> {
     let mut reader = BinaryReader::new(component, offset);
@@ -39,11 +41,11 @@ fn nested<'a>(
         let body = reader.read_bytes(len as usize)?;
         output.push(id);
         if id == u8::from(ComponentSectionId::CoreModule) {
-            let (bytes, data) = module(body)?;
+            let (bytes, data) = module(body, open_tables)?;
             modules.insert(start, data);
             bytes.encode(&mut output);
         } else if id == u8::from(ComponentSectionId::Component) {
-            nested(body, start, modules)?.encode(&mut output);
+            nested(body, start, open_tables, modules)?.encode(&mut output);
         } else {
             body.encode(&mut output);
         }
@@ -55,8 +57,11 @@ fn nested<'a>(
 #[derive(Default)]
 struct Parsed<'a> {
     sections: Vec<(u8, &'a [u8])>,
-    types: u32,
-    imported_functions: u32,
+    /// How many parameters each type has.
+    types: Vec<usize>,
+    /// The type of each imported function.
+    imports: Vec<u32>,
+    elements: Option<wasmparser::ElementSectionReader<'a>>,
     defined_functions: u32,
     /// The initial size of each memory that the module defines; `None` for those that it imports.
     memories: Vec<Option<usize>>,
@@ -72,7 +77,13 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
         match payload {
             // Debug information would point at code that has moved.
             Payload::CustomSection(custom) if custom.name() != "name" => continue,
-            Payload::TypeSection(types) => parsed.types = types.count(),
+            Payload::TypeSection(types) => {
+                let parameters = types
+                    .into_iter_err_on_gc_types()
+                    .map(|found| found.map(|found| found.params().len()));
+                parsed.types = parameters.collect::<Result<_, _>>()?;
+            }
+            Payload::ElementSection(elements) => parsed.elements = Some(elements),
             Payload::FunctionSection(functions) => parsed.defined_functions = functions.count(),
             Payload::CodeSectionEntry(body) => parsed.bodies.push(body),
             Payload::DataSection(segments) => {
@@ -81,7 +92,9 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
                     match import?.ty {
-                        TypeRef::Func(_) | TypeRef::FuncExact(_) => parsed.imported_functions += 1,
+                        TypeRef::Func(index) | TypeRef::FuncExact(index) => {
+                            parsed.imports.push(index)
+                        }
                         TypeRef::Memory(_) => parsed.memories.push(None),
                         _ => {}
                     }
@@ -99,35 +112,55 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
     Ok(parsed)
 }
 
-pub(super) fn module(module: &[u8]) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
+pub(super) fn module(module: &[u8], open_tables: bool) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
     const TYPE: u8 = SectionId::Type as u8;
     const FUNCTION: u8 = SectionId::Function as u8;
+    const ELEMENT: u8 = SectionId::Element as u8;
     const CODE: u8 = SectionId::Code as u8;
     const DATA_COUNT: u8 = SectionId::DataCount as u8;
     const DATA: u8 = SectionId::Data as u8;
 
     let parsed = parse(module)?;
-    let mut splitter = Splitter::new(parsed.imported_functions + parsed.defined_functions);
+    let imports = u32::try_from(parsed.imports.len())?;
+    let mut relays = Relays::new(imports, imports + parsed.defined_functions);
+    let elements = parsed
+        .elements
+        .filter(|_| !open_tables)
+        .map(|elements| relays.rewrite(elements))
+        .transpose()?;
+    let mut added_types: Vec<_> =
+        relays.imports().iter().map(|&import| parsed.imports[import as usize]).collect();
+
+    let mut splitter =
+        Splitter::new(imports + parsed.defined_functions + u32::try_from(added_types.len())?);
     let mut bodies =
         parsed.bodies.iter().map(|body| splitter.splice(body)).collect::<Result<Vec<_>, _>>()?;
+    for (&import, &signature) in relays.imports().iter().zip(&added_types) {
+        bodies.push(
+            Relays::body(import, u32::try_from(parsed.types[signature as usize])?).into_raw_body(),
+        );
+    }
     bodies.extend(splitter.functions().map(Function::into_raw_body));
-    pace(&mut bodies, parsed.imported_functions)?;
+    added_types
+        .extend(std::iter::repeat_n(u32::try_from(parsed.types.len())?, splitter.added() as usize));
+    pace(&mut bodies, imports, open_tables)?;
     let mut code = CodeSection::new();
     bodies.iter().for_each(|body| _ = code.raw(body));
     let (data, segments) =
         data::extract(&parsed.memories, &parsed.segments, module, splitter.names_segments());
 
-    let mut output = wasm_encoder::Module::new();
-    for (id, body) in parsed.sections {
+    let (mut output, mut types) = (wasm_encoder::Module::new(), Vec::new());
+    added_types.iter().for_each(|signature| signature.encode(&mut types));
+    for (id, body) in with_function_sections(parsed.sections) {
         match id {
             TYPE if splitter.added() > 0 => {
                 output.section(&RawSection { id, data: &append(body, 1, &Splitter::SIGNATURE)? })
             }
-            FUNCTION => {
-                let mut types = Vec::new();
-                (0..splitter.added()).for_each(|_| parsed.types.encode(&mut types));
-                output.section(&RawSection { id, data: &append(body, splitter.added(), &types)? })
-            }
+            FUNCTION => output.section(&RawSection {
+                id,
+                data: &append(body, u32::try_from(added_types.len())?, &types)?,
+            }),
+            ELEMENT if let Some(elements) = &elements => output.section(elements),
             CODE => output.section(&code),
             DATA_COUNT => output.section(&wasm_encoder::DataCountSection { count: segments.len() }),
             DATA => output.section(&segments),
@@ -135,6 +168,22 @@ pub(super) fn module(module: &[u8]) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
         };
     }
     Ok((output.finish(), data))
+}
+
+/// Adds empty function and code sections in their places, to a module that defines no functions.
+fn with_function_sections(mut sections: Vec<(u8, &[u8])>) -> Vec<(u8, &[u8])> {
+    use SectionId::{Code, Data, Function, Import, Type};
+    let is = |id: u8, kinds: &[SectionId]| kinds.iter().any(|kind| u8::from(*kind) == id);
+    for (missing, before) in [(Function, true), (Code, false)] {
+        if !sections.iter().any(|(id, _)| is(*id, &[missing])) {
+            let precedes = |(id, _): &(u8, _)| {
+                if before { is(*id, &[Type, Import]) } else { *id != 0 && !is(*id, &[Data]) }
+            };
+            let place = sections.iter().rposition(precedes).map_or(0, |last| last + 1);
+            sections.insert(place, (missing.into(), &[0]));
+        }
+    }
+    sections
 }
 
 /// Adds `count` encoded `entries` to the end of a section that is a counted list.

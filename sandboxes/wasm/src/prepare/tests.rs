@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wasmtime::{Caller, Engine, Func, Instance, Memory, Module, Store, Trap, UpdateDeadline};
 
-use super::{prepare, rewrite};
+use super::{prepare, relay, rewrite};
 use crate::engine::Isolation;
 use crate::format::Contents;
 
@@ -69,7 +69,7 @@ fn bulk_module() -> Vec<u8> {
 #[test]
 fn split_operations_write_and_trap_as_the_originals_do() {
     let (engine, wasm) = (engine(), bulk_module());
-    let pair = [&wasm, &rewrite::module(&wasm).unwrap().0]
+    let pair = [&wasm, &rewrite::module(&wasm, false).unwrap().0]
         .map(|wasm| Running::new(&engine, wasm).unwrap());
     let pair = std::cell::RefCell::new(pair);
     let pattern: Vec<u8> = (0..6 * PAGE).map(|at| (at % 251) as u8).collect();
@@ -105,7 +105,8 @@ fn split_operations_write_and_trap_as_the_originals_do() {
 
 #[test]
 fn a_long_operation_checks_the_epoch_for_every_chunk() {
-    let mut split = Running::new(&engine(), &rewrite::module(&bulk_module()).unwrap().0).unwrap();
+    let mut split =
+        Running::new(&engine(), &rewrite::module(&bulk_module(), false).unwrap().0).unwrap();
     for (name, source) in [("copy", 0), ("copy", 2), ("fill", 0), ("init", 0)] {
         let mut checks = |pages| {
             *split.store.data_mut() = 0;
@@ -124,7 +125,7 @@ fn segments_move_in_order_until_one_cannot() {
              (data (offset (i32.add (i32.const 1) (i32.const 1))) "cc") (data (i32.const 3) "d"))"#,
     )
     .unwrap();
-    let (rewritten, data) = rewrite::module(&wasm).unwrap();
+    let (rewritten, data) = rewrite::module(&wasm, false).unwrap();
     assert_eq!(data.memories[0].segments, [(0, &b"aaaa"[..]), (1, b"b")]);
     assert_eq!(data.unmoved_bytes, 3);
     assert_eq!(&Running::new(&engine(), &rewritten).unwrap().bytes()[..4], b"\0\0cd");
@@ -135,7 +136,7 @@ fn a_segment_out_of_range_still_fails_the_instantiation() {
     let wasm =
         wat::parse_str(r#"(module (memory (export "memory") 1) (data (i32.const 65535) "ab"))"#)
             .unwrap();
-    let error = Running::new(&engine(), &rewrite::module(&wasm).unwrap().0).err().unwrap();
+    let error = Running::new(&engine(), &rewrite::module(&wasm, false).unwrap().0).err().unwrap();
     assert_eq!(error.downcast_ref(), Some(&Trap::MemoryOutOfBounds));
 }
 
@@ -200,6 +201,8 @@ fn no_path_runs_far_without_an_epoch_check() {
     for (body, most_calls, fewest_checks) in [
         (count.repeat(100), 1, 99),
         (indirect.repeat(100), 1, 99),
+        (unwinding(indirect), 1, 200),
+        (format!("(table.set (i32.const 0) (ref.func $count)) {}", indirect.repeat(100)), 1, 99),
         (format!("(block (br_if 0 (local.get 1)) {count})").repeat(100), 1, 99),
         (format!("(if (local.get 1) (then (loop)) (else {count}))").repeat(100), 1, 99),
         (format!("(block (block {count} (br_table 1 0 (local.get 1))) (loop))").repeat(100), 1, 99),
@@ -218,7 +221,11 @@ fn no_path_runs_far_without_an_epoch_check() {
                  {chain} (func $f100 (param i32 i32)))"#
         );
         let (engine, wasm) = (engine(), wat::parse_str(text).unwrap());
-        let module = Module::new(&engine, rewrite::module(&wasm).unwrap().0).unwrap();
+        let module = Module::new(
+            &engine,
+            rewrite::module(&wasm, relay::takes_reference_to_import(&wasm).unwrap()).unwrap().0,
+        )
+        .unwrap();
         // The calls since each check.
         let mut store = Store::new(&engine, vec![0]);
         store.epoch_deadline_callback(|mut store| {
@@ -259,5 +266,33 @@ fn what_instantiation_would_create_is_capped() {
         let refusal =
             prepare(Isolation::Checks, &wat::parse_str(text).unwrap()).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_module_with_no_code_of_its_own_can_still_fill_a_table_with_imports() {
+    let text = r#"(module (import "host" "less" (func $less (param i32 i32) (result i32))) (memory 1)
+                    (table (export "table") 2 funcref) (elem (i32.const 0) $less)
+                    (elem (i32.const 1) funcref (ref.func $less)) (data "kept"))"#;
+    let (engine, wasm) = (engine(), wat::parse_str(text).unwrap());
+    let module = Module::new(&engine, rewrite::module(&wasm, false).unwrap().0).unwrap();
+    let mut store = Store::new(&engine, 0);
+    store.epoch_deadline_callback(|mut store| {
+        *store.data_mut() += 1;
+        Ok(UpdateDeadline::Continue(0))
+    });
+    let less = Func::wrap(&mut store, |one: i32, other: i32| one - other);
+    let table = Instance::new(&mut store, &module, &[less.into()])
+        .unwrap()
+        .get_table(&mut store, "table")
+        .unwrap();
+    for index in 0..2 {
+        let (function, checks) =
+            (*table.get(&mut store, index).unwrap().unwrap_func().unwrap(), *store.data());
+        assert_eq!(
+            function.typed::<(i32, i32), i32>(&store).unwrap().call(&mut store, (7, 2)).unwrap(),
+            5
+        );
+        assert!(*store.data() > checks);
     }
 }
