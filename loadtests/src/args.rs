@@ -22,7 +22,7 @@ pub struct Args {
 
     /// Backends to measure [default: all where they are compared, else the server's default]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    pub(crate) backends: Vec<String>,
+    backends: Vec<String>,
 
     /// hello, html, xml, jpeg, sha256, classify, python, javascript, or all [default: by suite]
     #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with = "own")]
@@ -60,9 +60,9 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(2..), help_heading = "Suites")]
     pub(crate) functions: u32,
 
-    /// density: the most to start
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(2..), help_heading = "Suites")]
-    pub(crate) sandboxes: u32,
+    /// density: the most to start [default: 256000 that have answered, and 100000 that wait]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..), help_heading = "Suites")]
+    pub(crate) sandboxes: Option<u32>,
 
     /// memory: how many requests to send after the warm-up
     #[arg(long, value_name = "N", default_value_t = 1_000_000, help_heading = "Suites")]
@@ -128,6 +128,8 @@ pub(crate) enum Command {
     },
     #[command(name = crate::servers::hyper::COMMAND, hide = true)]
     Hyper { answer: PathBuf },
+    #[command(name = crate::suites::density::COMMAND, hide = true)]
+    Hold { backend: String, sandboxes: usize, artifact: PathBuf, answer: Option<PathBuf> },
     #[command(name = crate::host::TETHERED, hide = true)]
     Tethered {
         parent: i32,
@@ -140,6 +142,15 @@ impl Args {
     pub(crate) fn suite(&self) -> Suite {
         let named = !self.workloads.is_empty() || self.own.is_given() || self.rate.is_some();
         self.suite.unwrap_or(if named { Suite::Workloads } else { Suite::Standard })
+    }
+
+    /// The backends that the user named, less the model that no server has.
+    pub(crate) fn backends(&self) -> Vec<String> {
+        self.backends.iter().filter(|name| *name != crate::suites::MODEL.name).cloned().collect()
+    }
+
+    pub(crate) fn names_the_model(&self) -> bool {
+        self.backends().len() < self.backends.len()
     }
 }
 

@@ -10,7 +10,8 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use berth_pool::{Kernel, Options};
 use berth_sandbox::Registration;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 use crate::Args;
 use crate::guests::Guests;
 use crate::host::{self, Cores, Process};
+use crate::results::Table;
 
 /// One run of `berth bench`.
 pub struct Bench<'a> {
@@ -83,14 +85,27 @@ impl<'a> Bench<'a> {
         TempDir::new_in(self.scratch.path()).context("cannot create a temporary folder")
     }
 
-    /// The backends that the user chose, or all, for a suite that runs them in this process.
-    pub fn registrations(&self) -> Result<Vec<&Registration>> {
+    /// The backends that the user chose, for a suite that runs them in this process. With no choice
+    /// they are all that work on this host, and `table` is told of the others.
+    pub fn registrations(&self, table: &mut Table) -> Result<Vec<&Registration>> {
+        let options = Options::new(Kernel::probe(&[]), 1);
+        let check = |backend: &'a Registration| {
+            let refused =
+                |reason| anyhow!("cannot measure the backend `{}`: {reason}", backend.name);
+            (backend.open)(&options).map(|_| backend).map_err(refused)
+        };
         let find = |name: &String| {
             let found = self.registered.iter().find(|backend| backend.name == name);
-            found.with_context(|| format!("there is no backend `{name}`"))
+            check(found.with_context(|| format!("there is no backend `{name}`"))?)
         };
-        match &self.args.backends[..] {
-            [] => Ok(self.registered.iter().collect()),
+        match &self.args.backends()[..] {
+            [] => Ok(self
+                .registered
+                .iter()
+                .filter_map(|backend| {
+                    check(backend).map_err(|error| table.note(format!("{error}."))).ok()
+                })
+                .collect()),
             names => names.iter().map(find).collect(),
         }
     }

@@ -43,6 +43,11 @@ pub fn run(args: &Args, registered: &[Registration]) -> Result<()> {
             Ok(stdout().write_all(text.as_bytes())?)
         }
         Some(Command::Hyper { answer }) => servers::hyper::run(answer),
+        Some(Command::Hold { backend, sandboxes, artifact, answer }) => {
+            let found = registered.iter().find(|known| known.name == backend);
+            let found = found.with_context(|| format!("there is no backend `{backend}`"))?;
+            suites::density::hold(found, *sandboxes, artifact, answer.as_deref())
+        }
         Some(Command::Tethered { parent, command }) => host::run_tethered(*parent, command),
     }
 }

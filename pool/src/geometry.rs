@@ -3,6 +3,7 @@
 //! ```text
 //! packed    │ guard │ slot 0 │ slot 1 │ slot 2 │ … │ guard │
 //! guarded   │ guard │ guard │ slot 0: 4 GiB │ guard │ slot 1: 4 GiB │ … │ guard │
+//! striped   │ guard │ slot 0: key 1 │ slot 1: key 2 │ … │ slot 15: key 1 │ … │ 4 GiB │ guard │
 //! stacks    │ guard │ fence │ stack 0 │ fence │ stack 1 │ … │ guard │
 //! ```
 
@@ -22,6 +23,9 @@ pub(crate) const PAGES_PER_TABLE: usize = 512;
 /// The inaccessible space below each stack. A whole page at every page size that Linux offers.
 const STACK_FENCE_BYTES: usize = 64 << 10;
 
+/// A whole number of pages at every page size that Linux offers.
+const STRIDE_UNIT_BYTES: usize = 64 << 10;
+
 /// How a pool's slots are kept apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -34,6 +38,12 @@ pub enum Layout {
     /// Each slot spans [`REACH_BYTES`] with [`GUARD_BYTES`] on both sides, and faults beyond its
     /// current length.
     Guarded,
+    /// Slots touch, and each faults beyond its current length. All else within [`REACH_BYTES`] and
+    /// [`GUARD_BYTES`] of a slot's start is inaccessible or has another protection key.
+    Striped {
+        /// The least size of each slot. They are larger if the keys would otherwise repeat too soon.
+        capacity: usize,
+    },
 }
 
 /// What the gap below each slot, and the slot's unused tail, are made of.
@@ -43,6 +53,8 @@ pub(crate) enum Protection {
     Open,
     /// Only a slot's current length is accessible.
     Exact,
+    /// As `Exact`, and only under the slot's key. This many keys take turns.
+    Keyed(usize),
 }
 
 /// The measurements of one slab.
@@ -56,10 +68,16 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    pub fn of_memories(layout: Layout, slots: usize) -> Result<Self, Error> {
+    pub fn of_memories(layout: Layout, slots: usize, keys: usize) -> Result<Self, Error> {
         match layout {
             Layout::Packed { capacity } => Self::new(slots, capacity, 0, Protection::Open),
             Layout::Guarded => Self::new(slots, REACH_BYTES, GUARD_BYTES, Protection::Exact),
+            Layout::Striped { .. } if keys < 2 => Err(Error::NoKeys),
+            Layout::Striped { capacity } => {
+                let least = (REACH_BYTES + GUARD_BYTES).div_ceil(keys);
+                let stride = least.next_multiple_of(STRIDE_UNIT_BYTES).max(capacity);
+                Self::new(slots, stride, 0, Protection::Keyed(keys))
+            }
         }
     }
 
@@ -74,10 +92,11 @@ impl Geometry {
         protection: Protection,
     ) -> Result<Self, Error> {
         whole_pages(capacity)?;
+        let tail = if let Protection::Keyed(_) = protection { REACH_BYTES } else { 0 };
         let total = capacity
             .checked_add(gap)
             .and_then(|stride| stride.checked_mul(slots))
-            .and_then(|body| body.checked_add(2 * GUARD_BYTES))
+            .and_then(|body| body.checked_add(tail + 2 * GUARD_BYTES))
             .ok_or(Error::TooLarge { wanted: capacity, capacity: usize::MAX / slots.max(1) })?;
         Ok(Self { slots, capacity, gap, protection, total })
     }
@@ -86,6 +105,16 @@ impl Geometry {
     pub fn offset(&self, index: usize) -> usize {
         assert!(index < self.slots, "slot {index} is outside its slab");
         GUARD_BYTES + index * (self.gap + self.capacity) + self.gap
+    }
+
+    /// Whether the gap below each slot must be fenced off before the slot is used.
+    pub fn is_fenced(&self) -> bool {
+        self.protection == Protection::Open && self.gap > 0
+    }
+
+    /// Which of the keys slot `index` has.
+    pub fn colour(&self, index: usize) -> Option<usize> {
+        if let Protection::Keyed(keys) = self.protection { Some(index % keys) } else { None }
     }
 
     /// Checks that a slot can have the length `len`.
@@ -103,14 +132,44 @@ pub(crate) fn whole_pages(len: usize) -> Result<(), Error> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn nothing_within_reach_of_a_striped_slot_has_its_key_or_lies_outside_the_slab(
+            keys in 2..16usize,
+            slots in 1..80usize,
+            pages in prop_oneof![0..5000usize, 0..=65_536usize],
+        ) {
+            let slab = Geometry::of_memories(Layout::Striped { capacity: pages << 16 }, slots, keys).unwrap();
+            assert!(slab.capacity >= pages << 16);
+            for own in 0..slots {
+                let reach = slab.offset(own) - GUARD_BYTES..slab.offset(own) + REACH_BYTES + GUARD_BYTES;
+                assert!(reach.end <= slab.total);
+                for twin in (0..slots).filter(|&other| other != own && slab.colour(other) == slab.colour(own)) {
+                    assert!(slab.offset(twin) >= reach.end || slab.offset(twin) + slab.capacity <= reach.start);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn fifteen_keys_give_touching_slots_of_4404_wasm_pages() {
+        let slab = Geometry::of_memories(Layout::Striped { capacity: 0 }, 2, 15).unwrap();
+        assert_eq!((slab.capacity, slab.offset(1) - slab.offset(0)), (4404 << 16, 4404 << 16));
+    }
 
     #[test]
     fn slots_keep_their_distance_from_each_other_and_from_the_slab_ends() {
         for slots in [1, 2, 7, 4096] {
             let packed = Layout::Packed { capacity: 128 << 20 };
             for (layout, distance) in [(packed, 0), (Layout::Guarded, GUARD_BYTES)] {
-                let slab = Geometry::of_memories(layout, slots).unwrap();
+                let slab = Geometry::of_memories(layout, slots, 0).unwrap();
                 let end = |index| slab.offset(index) + slab.capacity;
                 assert!(slab.offset(0) >= GUARD_BYTES);
                 assert_eq!(slab.total - end(slots - 1), GUARD_BYTES);
@@ -121,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_slab_beyond_the_address_space_is_refused() {
-        let refused = Geometry::of_memories(Layout::Guarded, usize::MAX / 2);
+        let refused = Geometry::of_memories(Layout::Guarded, usize::MAX / 2, 0);
         assert!(matches!(refused, Err(Error::TooLarge { .. })));
     }
 }

@@ -17,6 +17,9 @@ use crate::sys::sealed::Sealed;
 /// descriptor per image and two of the process's 65,530 mappings per slot.
 const MAX_COPIED_PAGES: usize = 16;
 
+/// When descriptors or mappings are scarce, an image of up to this many is copied too.
+const MAX_COPIED_PAGES_IN_NEED: usize = 512;
+
 /// Whom a slot or stack is kept warm for. No two are ever equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner(u64);
@@ -54,8 +57,9 @@ impl Image {
         whole_pages(len)?;
         let contents = paginate(len, segments)?;
         let pages: Vec<usize> = contents.keys().copied().collect();
+        let copied = if Sealed::are_many() { MAX_COPIED_PAGES_IN_NEED } else { MAX_COPIED_PAGES };
         let store = match pages[..] {
-            [first, .., last] if pages.len() > MAX_COPIED_PAGES => {
+            [first, .., last] if pages.len() > copied => {
                 let file = Sealed::new(last + page_size() - first, |file| {
                     contents.iter().try_for_each(|(offset, page)| {
                         file.write_all_at(page, (offset - first) as u64)
@@ -92,21 +96,27 @@ impl Image {
         self.owner
     }
 
-    /// Turns an extent that has no private pages into a copy of this image.
+    /// Turns an extent that has no private pages into a copy of this image. After [`Error::Mappings`],
+    /// it still has none.
     pub(crate) fn install(&self, extent: &mut Extent) -> Result<(), Error> {
         if extent.mapped_owner() == Some(self.owner) {
             return extent.resize(self.len);
         }
         extent.unmap()?;
+        extent.occupy()?;
+        let mapped = match &self.store {
+            Store::Copied(_) => None,
+            Store::Mapped(file) => match extent.kernel().split_mapping() {
+                Ok(mappings) => Some((file, mappings)),
+                Err(_) if self.pages.len() <= MAX_COPIED_PAGES_IN_NEED => None,
+                Err(error) => return Err(error),
+            },
+        };
         extent.resize(self.len)?;
-        match &self.store {
-            Store::Mapped(file) => extent.map(self.owner, file, self.pages[0])?,
-            Store::Copied(_) => {
-                for &offset in &self.pages {
-                    self.restore(extent, offset..offset + page_size());
-                }
-            }
+        if let Some((file, mappings)) = mapped {
+            return extent.map(self.owner, file, self.pages[0], mappings);
         }
+        self.pages.iter().for_each(|&offset| self.restore(extent, offset..offset + page_size()));
         Ok(())
     }
 
@@ -114,19 +124,33 @@ impl Image {
     pub(crate) fn restore(&self, extent: &mut Extent, range: Range<usize>) {
         let size = page_size();
         let mut next = self.pages.partition_point(|&offset| offset < range.start);
-        let offsets = range.clone().step_by(size);
-        for (offset, page) in offsets.zip(extent.bytes(range).chunks_exact_mut(size)) {
-            if self.pages.get(next) != Some(&offset) {
-                page.fill(0);
-                continue;
+        extent.with_bytes(range.clone(), |bytes| {
+            for (offset, page) in range.step_by(size).zip(bytes.chunks_exact_mut(size)) {
+                if self.pages.get(next) == Some(&offset) {
+                    page.copy_from_slice(self.page(next));
+                    next += 1;
+                } else {
+                    page.fill(0);
+                }
             }
-            let source = match &self.store {
-                Store::Copied(bytes) => &bytes[next * size..],
-                Store::Mapped(file) => &file.bytes()[offset - self.pages[0]..],
-            };
-            page.copy_from_slice(&source[..size]);
-            next += 1;
+        });
+    }
+
+    /// Whether `page` is what the image has at `offset`.
+    pub(crate) fn has_page(&self, offset: usize, page: &[u8]) -> bool {
+        match self.pages.binary_search(&offset) {
+            Ok(index) => page == self.page(index),
+            Err(_) => page[0] == 0 && page[1..] == page[..page.len() - 1],
         }
+    }
+
+    /// The contents of `pages[index]`.
+    fn page(&self, index: usize) -> &[u8] {
+        let source = match &self.store {
+            Store::Copied(bytes) => &bytes[index * page_size()..],
+            Store::Mapped(file) => &file.bytes()[self.pages[index] - self.pages[0]..],
+        };
+        &source[..page_size()]
     }
 }
 

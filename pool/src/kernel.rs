@@ -1,4 +1,4 @@
-//! Which of the newer memory calls this kernel has.
+//! Which of the newer memory calls this kernel has, and how many mappings it allows.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -6,8 +6,14 @@ use std::sync::Arc;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use serde::{Deserialize, Serialize};
 
-use crate::sys::advise;
 use crate::sys::pagemap::Pagemap;
+use crate::sys::{advise, faults};
+use crate::{Budget, Claim, Error, Key};
+
+/// The kernel's default for `vm.max_map_count`.
+const USUAL_MAPPINGS: usize = 65_530;
+/// What libraries, threads and the allocator may need.
+const SPARE_MAPPINGS: usize = 2048;
 
 /// A kernel call that the pool can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,11 +25,21 @@ pub enum Feature {
     ProcessMadvise,
     /// Guards a stack without a mapping of its own (Linux 6.13). Without it, `mprotect` does.
     GuardMarkers,
+    /// Counts each thread's page faults. Without it, every rewind takes a scan.
+    FaultCounts,
+    /// Lets a thread deny itself some pages. Without it, there are no striped slots.
+    ProtectionKeys,
 }
 
 impl Feature {
     /// Every feature.
-    pub const ALL: [Self; 3] = [Self::PagemapScan, Self::ProcessMadvise, Self::GuardMarkers];
+    pub const ALL: [Self; 5] = [
+        Self::PagemapScan,
+        Self::ProcessMadvise,
+        Self::GuardMarkers,
+        Self::FaultCounts,
+        Self::ProtectionKeys,
+    ];
 }
 
 /// The features that were seen to work. It describes this process, so it must not cross a `fork`.
@@ -31,17 +47,34 @@ pub struct Kernel {
     pagemap: Option<Pagemap>,
     process: Option<OwnedFd>,
     guard_markers: bool,
+    fault_counts: bool,
+    keys: &'static [Key],
+    mappings: Arc<Budget>,
 }
 
 impl Kernel {
     /// Tries each feature, other than those in `without`.
     pub fn probe(without: &[Feature]) -> Arc<Self> {
+        Self::probe_leaving(without, 0)
+    }
+
+    /// The same, for pools that must leave `mappings` more to the rest of the process, or else half.
+    pub fn probe_leaving(without: &[Feature], mappings: usize) -> Arc<Self> {
+        let setting = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+        let all = setting.and_then(|text| text.trim().parse().ok()).unwrap_or(USUAL_MAPPINGS);
+        Self::with_mappings(without, all - (all / 2).min(SPARE_MAPPINGS + mappings))
+    }
+
+    pub(crate) fn with_mappings(without: &[Feature], mappings: usize) -> Arc<Self> {
         let wanted = |feature| !without.contains(&feature);
         let process = || pidfd_open(getpid(), PidfdFlags::empty()).ok().filter(advise::lists_work);
         Arc::new(Self {
             pagemap: wanted(Feature::PagemapScan).then(Pagemap::open).flatten(),
             process: wanted(Feature::ProcessMadvise).then(process).flatten(),
             guard_markers: wanted(Feature::GuardMarkers) && advise::markers_work(),
+            fault_counts: wanted(Feature::FaultCounts) && faults::are_counted(),
+            keys: if wanted(Feature::ProtectionKeys) { Key::all() } else { &[] },
+            mappings: Budget::new(mappings),
         })
     }
 
@@ -51,7 +84,19 @@ impl Kernel {
             Feature::PagemapScan => self.pagemap.is_some(),
             Feature::ProcessMadvise => self.process.is_some(),
             Feature::GuardMarkers => self.guard_markers,
+            Feature::FaultCounts => self.fault_counts,
+            Feature::ProtectionKeys => self.keys.len() > 1,
         }
+    }
+
+    pub(crate) fn keys(&self) -> &'static [Key] {
+        self.keys
+    }
+
+    /// Claims the two mappings that changing the middle of another adds. At the kernel's own limit,
+    /// the next allocation anywhere in the process would fail.
+    pub(crate) fn split_mapping(&self) -> Result<Claim, Error> {
+        self.mappings.claim(2).ok_or(Error::Mappings)
     }
 
     pub(crate) fn pagemap(&self) -> Option<&Pagemap> {

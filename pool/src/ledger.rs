@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use crate::sys::extent::Extent;
 use crate::sys::slab::Untouched;
-use crate::{Error, Options, Owner, Stats};
+use crate::{Budget, Claim, Error, Options, Owner, Stats};
 
 /// A batch is torn down once it holds this many resident bytes, to bound the pause.
 const MAX_BATCH_BYTES: usize = 8 << 20;
@@ -22,7 +21,7 @@ pub(crate) enum Taken {
 
 struct Warm {
     extent: Extent,
-    resident: usize,
+    resident: Claim,
     since: Instant,
 }
 
@@ -35,8 +34,7 @@ pub(crate) struct Ledger {
     dirty: Vec<Extent>,
     dirty_bytes: usize,
     batch: usize,
-    keep_bytes: usize,
-    kept_bytes: Arc<AtomicUsize>,
+    kept: Arc<Budget>,
     stats: Stats,
 }
 
@@ -49,8 +47,7 @@ impl Ledger {
             dirty: Vec::new(),
             dirty_bytes: 0,
             batch: options.batch,
-            keep_bytes: options.keep_total_bytes,
-            kept_bytes: options.kept_bytes.clone(),
+            kept: options.kept.clone(),
             stats: Stats::default(),
         }
     }
@@ -76,8 +73,9 @@ impl Ledger {
         if let Some(extent) = self.free.pop() {
             return Ok(extent);
         }
-        if let Some(claimed) = self.untouched.claim() {
-            return claimed.inspect_err(|_| self.stats.retired += 1);
+        match self.untouched.claim() {
+            None | Some(Err(Error::Mappings)) => {}
+            Some(claimed) => return claimed.inspect_err(|_| self.stats.retired += 1),
         }
         // Under pressure, nobody waits for a batch to fill.
         if self.dirty.is_empty() {
@@ -99,17 +97,14 @@ impl Ledger {
         owner: Owner,
         resident: usize,
     ) -> Result<(), Extent> {
-        let keep = |kept: usize| Some(kept + resident).filter(|&kept| kept <= self.keep_bytes);
-        if self.kept_bytes.fetch_update(Relaxed, Relaxed, keep).is_err() {
-            return Err(extent);
-        }
+        let Some(claim) = self.kept.claim(resident) else { return Err(extent) };
         self.stats.busy -= 1;
         self.stats.copied += 1;
         self.stats.warm += 1;
         self.stats.warm_bytes += resident;
         self.warm.entry(owner).or_default().push_back(Warm {
             extent,
-            resident,
+            resident: claim,
             since: Instant::now(),
         });
         Ok(())
@@ -121,6 +116,12 @@ impl Ledger {
         self.add_to_batch(extent, resident);
     }
 
+    /// Takes back a slot that was not used after all, and has no private pages.
+    pub fn put_free(&mut self, extent: Extent) {
+        self.stats.busy -= 1;
+        self.free.push(extent);
+    }
+
     /// Takes back a slot that nobody may ever use.
     pub fn put_broken(&mut self, extent: Extent) {
         self.stats.busy -= 1;
@@ -128,7 +129,7 @@ impl Ledger {
     }
 
     /// Does one short piece of upkeep, and says whether there may be more: tears down a batch of the
-    /// slots that are dirty or were last used before `idle_before`, or lets go of a free slot's image.
+    /// slots that are dirty or were last used before `idle_before`, or lets go of a free slot's mappings.
     pub fn sweep(&mut self, idle_before: Option<Instant>) -> bool {
         let idle = |warm: &mut Warm| idle_before.is_some_and(|before| warm.since <= before);
         while let Some(warm) = self.warm.values_mut().find_map(|list| list.pop_front_if(idle)) {
@@ -139,10 +140,10 @@ impl Ledger {
         }
         self.warm.retain(|_, list| !list.is_empty());
         self.flush();
-        let Some(at) = self.free.iter().position(|extent| extent.mapped_owner().is_some()) else {
+        let Some(at) = self.free.iter().position(Extent::is_occupied) else {
             return false;
         };
-        if self.free[at].unmap().is_err() {
+        if self.free[at].vacate().is_err() {
             let broken = self.free.remove(at);
             self.retire(broken);
         }
@@ -151,13 +152,12 @@ impl Ledger {
 
     fn unwarm(&mut self, warm: Warm) -> Extent {
         self.stats.warm -= 1;
-        self.stats.warm_bytes -= warm.resident;
-        self.kept_bytes.fetch_sub(warm.resident, Relaxed);
+        self.stats.warm_bytes -= warm.resident.amount();
         warm.extent
     }
 
     fn evict(&mut self, warm: Warm) {
-        let resident = warm.resident;
+        let resident = warm.resident.amount();
         let extent = self.unwarm(warm);
         self.add_to_batch(extent, resident);
     }

@@ -12,27 +12,36 @@
 //!   batched teardown
 //! ```
 //!
+//! A holder can also [mark](Slot::mark) a busy slot, and [rewind](Slot::rewind) it to that any number of times.
+//!
 //! A slot on which any system call fails is retired and never handed out again.
 
+mod budget;
 mod geometry;
 mod image;
 mod kernel;
 mod ledger;
 mod pool;
+mod rewind;
+mod scan;
 mod shard;
 mod slot;
 mod stack;
 mod stats;
 mod sys;
 
+pub use budget::{Budget, Claim};
 pub use geometry::{GUARD_BYTES, Layout, REACH_BYTES};
 pub use image::{Image, Owner};
 pub use kernel::{Feature, Kernel};
 pub use pool::{Cleaning, Options, Pool};
+pub use rewind::Unrestorable;
 pub use slot::{Reset, Slot};
 pub use stack::{Stack, StackPool};
 pub use stats::{BATCH_BUCKETS, Stats};
+pub use sys::faults::Watch;
 pub use sys::heap;
+pub use sys::keys::Key;
 
 /// Why the pool could not do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +49,14 @@ pub enum Error {
     /// Every slot is busy or retired.
     #[error("every slot is in use")]
     Exhausted,
+    /// Another slot would leave the process too few mappings for its other needs.
+    #[error("the process is near its limit of mappings, vm.max_map_count")]
+    Mappings,
+    /// Striped slots were asked for on a host that cannot tell them apart.
+    #[error(
+        "it needs memory protection keys, which the processor or the kernel lacks or pool.without turns off"
+    )]
+    NoKeys,
     /// The size asked for does not fit.
     #[error("{wanted} bytes do not fit in {capacity}")]
     TooLarge {

@@ -1,7 +1,6 @@
 //! A pool of memory slots of one size and layout.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::geometry::Geometry;
 use crate::ledger::Taken;
 use crate::shard::Shards;
-use crate::{Error, Feature, Image, Kernel, Layout, Slot, Stats};
+use crate::{Budget, Error, Feature, Image, Kernel, Layout, Slot, Stats};
 
 /// How slots are cleaned after use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,10 +38,8 @@ pub struct Options {
     pub batch: usize,
     /// The most that one warm slot keeps resident.
     pub keep_slot_bytes: usize,
-    /// The most that all warm slots keep resident.
-    pub keep_total_bytes: usize,
-    /// What they keep now. Pools made from clones of these options share it, and so share the cap.
-    pub kept_bytes: Arc<AtomicUsize>,
+    /// The bytes that all warm slots keep resident. Pools made from clones of these options share it.
+    pub kept: Arc<Budget>,
 }
 
 impl Options {
@@ -55,9 +52,13 @@ impl Options {
             cleaning: Cleaning::Auto,
             batch: 64,
             keep_slot_bytes: 16 << 20,
-            keep_total_bytes: 256 << 20,
-            kept_bytes: Arc::default(),
+            kept: Budget::new(256 << 20),
         }
+    }
+
+    /// Whether written pages are restored, which rewinding a slot needs too.
+    pub fn copies(&self) -> bool {
+        self.cleaning != Cleaning::Teardown && self.kernel.has(Feature::PagemapScan)
     }
 }
 
@@ -73,7 +74,7 @@ impl Pool {
         if options.cleaning == Cleaning::Copy && !options.kernel.has(Feature::PagemapScan) {
             return Err(Error::NoScan);
         }
-        let geometry = Geometry::of_memories(layout, options.slots)?;
+        let geometry = Geometry::of_memories(layout, options.slots, options.kernel.keys().len())?;
         Ok(Self { geometry, shards: Shards::reserve(geometry, options)? })
     }
 
@@ -92,6 +93,10 @@ impl Pool {
         };
         match prepared {
             Ok(()) => Ok(Slot::new(shard, extent, image.clone(), self.geometry.capacity)),
+            Err(Error::Mappings) => {
+                shard.ledger.lock().put_free(extent);
+                Err(Error::Mappings)
+            }
             Err(error) => {
                 shard.ledger.lock().put_broken(extent);
                 Err(error)

@@ -1,27 +1,25 @@
 //! A slot in use, and its cleaning afterwards.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use rustix::param::page_size;
-
 use crate::geometry::{PAGES_PER_TABLE, whole_pages};
+use crate::rewind::Baseline;
 use crate::shard::Shard;
 use crate::sys::extent::Extent;
-use crate::{Cleaning, Error, Image};
+use crate::{Error, Image, Key};
 
 /// The most that one step of cleaning restores or discards: a fraction of a millisecond.
-const STEP_BYTES: usize = 2 << 20;
-
-/// The most address space that one step scans.
-const SCAN_BYTES: usize = 64 << 20;
+pub(crate) const STEP_BYTES: usize = 2 << 20;
 
 /// Without a scan, a batch is sized as if one page in this many were resident.
 const ASSUMED_SPARSENESS: usize = 16;
 
 /// One memory. Dropping it cleans it at once; [`Slot::reset`] does so in steps.
 pub struct Slot {
-    reset: Reset,
+    pub(crate) reset: Reset,
+    pub(crate) baseline: Baseline,
     start: usize,
     capacity: usize,
 }
@@ -33,14 +31,15 @@ impl Slot {
         image: Arc<Image>,
         capacity: usize,
     ) -> Self {
-        let options = &shard.options;
-        let stage = match (options.cleaning, options.kernel.pagemap()) {
-            (Cleaning::Teardown, _) | (_, None) => Stage::Discard,
-            _ => Stage::Restore { done: 0, resident: 0 },
+        let stage = if shard.options.copies() {
+            Stage::Restore { done: 0, resident: 0 }
+        } else {
+            Stage::Discard
         };
         let start = extent.start();
         Self {
             reset: Reset { shard, extent: Some(extent), len: image.size(), image, stage },
+            baseline: Baseline::default(),
             start,
             capacity,
         }
@@ -61,10 +60,17 @@ impl Slot {
         self.capacity
     }
 
-    /// The contents.
-    pub fn bytes(&mut self) -> &mut [u8] {
-        let len = self.reset.len;
-        self.reset.extent.as_mut().map_or(&mut [], |extent| extent.bytes(0..len))
+    /// What a thread must be allowed, with [`Key::only`], in order to use a striped slot.
+    pub fn key(&self) -> Option<Key> {
+        self.reset.extent.as_ref()?.key()
+    }
+
+    /// Lends the contents to `work`.
+    pub fn with_bytes<T>(&mut self, work: impl FnOnce(&mut [u8]) -> T) -> T {
+        match &mut self.reset.extent {
+            Some(extent) => extent.with_bytes(0..self.reset.len, work),
+            None => work(&mut []),
+        }
     }
 
     /// Lengthens the slot with zeros, if it is shorter than `len`.
@@ -73,27 +79,30 @@ impl Slot {
             return Err(Error::TooLarge { wanted: len, capacity: self.capacity });
         }
         whole_pages(len)?;
-        if let Some(extent) = self.reset.extent.as_mut().filter(|_| len > self.reset.len) {
-            // Part of the new length may be accessible after a failure, but it is the holder's own.
-            extent.resize(len).inspect_err(|_| self.reset.stage = Stage::Broken)?;
-            self.reset.len = len;
-        }
-        Ok(())
+        if len > self.reset.len { self.reset.resize(len) } else { Ok(()) }
     }
 
     /// Ends the slot's use.
     pub fn reset(self) -> Reset {
         self.reset
     }
+
+    /// Ends the slot's use, and has it torn down since its image is not wanted again soon.
+    pub fn discard(mut self) -> Reset {
+        if self.reset.may_keep() {
+            self.reset.stage = Stage::Discard;
+        }
+        self.reset
+    }
 }
 
 /// A slot on its way back to the pool. Dropping it does the remaining steps.
 pub struct Reset {
-    shard: Arc<Shard>,
+    pub(crate) shard: Arc<Shard>,
     /// `None` once it is back.
-    extent: Option<Extent>,
-    image: Arc<Image>,
-    len: usize,
+    pub(crate) extent: Option<Extent>,
+    pub(crate) image: Arc<Image>,
+    pub(crate) len: usize,
     stage: Stage,
 }
 
@@ -110,6 +119,19 @@ enum Stage {
 }
 
 impl Reset {
+    pub(crate) fn may_keep(&self) -> bool {
+        matches!(self.stage, Stage::Restore { .. })
+    }
+
+    pub(crate) fn resize(&mut self, len: usize) -> Result<(), Error> {
+        if let Some(extent) = &mut self.extent {
+            // Either length may be accessible after a failure, but both are the holder's own.
+            extent.resize(len).inspect_err(|_| self.stage = Stage::Broken)?;
+        }
+        self.len = len;
+        Ok(())
+    }
+
     /// Does a short piece of the cleaning, and says whether the slot is back in its pool.
     pub fn step(&mut self) -> bool {
         let Some(mut extent) = self.extent.take() else { return true };
@@ -147,28 +169,18 @@ impl Reset {
 
     /// Restores the next written pages from `done` on.
     fn restore(&self, extent: &mut Extent, done: usize, mut resident: usize) -> Stage {
-        let options = &self.shard.options;
-        let (start, end) = (extent.start(), extent.high_water().min(done + SCAN_BYTES));
-        let Some(pagemap) = options.kernel.pagemap().filter(|_| done < end) else {
+        let mut runs = Vec::new();
+        let reached = extent.scan(done, |run| runs.push(run));
+        resident += runs.iter().map(Range::len).sum::<usize>();
+        // Teardown needs no scan, so it is also the answer to a failed one.
+        let Some(done) = reached.filter(|_| resident <= self.shard.options.keep_slot_bytes) else {
             return Stage::Discard;
         };
-        let mut counted = done;
-        let scanned = pagemap.scan(start + done..start + end, STEP_BYTES / page_size(), |run| {
-            let run = run.start - start..run.end - start;
-            resident += run.len();
-            counted = run.end;
-            // Pages beyond this holder's length were cleaned after an earlier holder grew into them.
-            if run.start < self.len {
-                self.image.restore(extent, run.start..run.end.min(self.len));
-            }
-        });
-        match scanned {
-            Ok(reached) if resident <= options.keep_slot_bytes => {
-                Stage::Restore { done: counted.max(reached - start), resident }
-            }
-            // Teardown needs no scan, so it is also the answer to a failed one.
-            _ => Stage::Discard,
+        // Pages beyond this holder's length were cleaned after an earlier holder grew into them.
+        for run in runs.into_iter().filter(|run| run.start < self.len) {
+            self.image.restore(extent, run.start..run.end.min(self.len));
         }
+        Stage::Restore { done, resident }
     }
 }
 

@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::geometry::{Geometry, PAGES_PER_TABLE};
+use crate::geometry::Geometry;
 use crate::ledger::Taken;
 use crate::shard::{Shard, Shards};
 use crate::sys::extent::Extent;
-use crate::sys::pagemap::Pagemap;
 use crate::{Error, Options, Owner};
 
 /// Stacks of one size. One that is reused by the same owner keeps its contents; any other owner gets
@@ -64,29 +62,24 @@ impl Stack {
         self.addresses.start - self.fence..self.addresses.start
     }
 
-    /// The contents.
-    pub fn bytes(&mut self) -> &mut [u8] {
-        let len = self.addresses.len();
-        self.extent.as_mut().map_or(&mut [], |extent| extent.bytes(0..len))
+    /// Lends the contents to `work`.
+    #[cfg(test)]
+    pub(crate) fn with_bytes(&mut self, work: impl FnOnce(&mut [u8])) {
+        self.extent.as_mut().unwrap().with_bytes(0..self.addresses.len(), work);
     }
 
-    /// At least what it keeps resident. Finding out takes a scan, so all of it is assumed for as long
-    /// as that fills no more than half the room. With a few functions it never does.
-    fn resident(&self) -> usize {
-        let (options, mut resident) = (&self.shard.options, self.addresses.len() / PAGES_PER_TABLE);
-        let crowded = options.kept_bytes.load(Relaxed) >= options.keep_total_bytes / 2;
-        let scan = |pagemap: &Pagemap| {
-            pagemap.scan(self.addresses(), usize::MAX, |run| resident += run.len()).ok()
-        };
-        let whole =
-            options.kernel.pagemap().filter(|_| crowded).and_then(scan) == Some(self.addresses.end);
-        if whole { resident } else { self.addresses.len() }
+    /// At least what it keeps resident. Finding out takes a scan.
+    pub fn resident(&self) -> usize {
+        self.extent.as_ref().map_or(0, Extent::resident)
     }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        let resident = self.resident();
+        // All of it is assumed to be resident for as long as that fills no more than half the room.
+        // With a few functions it never does.
+        let crowded = self.shard.options.kept.is_half_used();
+        let resident = if crowded { self.resident() } else { self.addresses.len() };
         let mut ledger = self.shard.ledger.lock();
         if let Some(Err(refused)) =
             self.extent.take().map(|extent| ledger.put_warm(extent, self.owner, resident))

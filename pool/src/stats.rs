@@ -20,6 +20,8 @@ pub struct Stats {
     pub retired: usize,
     /// The bytes that warm slots keep resident.
     pub warm_bytes: usize,
+    /// Slots that their holders rewound, so far. The holders count them.
+    pub rewound: u64,
     /// Slots cleaned by copying back, so far.
     pub copied: u64,
     /// Slots cleaned by teardown, so far.
@@ -45,6 +47,7 @@ impl Sum for Stats {
             free: total.free + part.free,
             retired: total.retired + part.retired,
             warm_bytes: total.warm_bytes + part.warm_bytes,
+            rewound: total.rewound + part.rewound,
             copied: total.copied + part.copied,
             torn_down: total.torn_down + part.torn_down,
             batches: std::array::from_fn(|bucket| total.batches[bucket] + part.batches[bucket]),

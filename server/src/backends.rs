@@ -8,7 +8,8 @@ use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 /// A new backend is one more line here.
-pub const REGISTERED: &[Registration] = &[berth_wasm::PACKED, berth_wasm::GUARD];
+pub const REGISTERED: &[Registration] =
+    &[berth_wasm::PACKED, berth_wasm::GUARD, berth_wasm::STRIPED];
 
 /// A position in [`REGISTERED`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -49,6 +49,22 @@ impl Usage {
     }
 }
 
+/// What this process could still take: the less of the host's spare memory and its control group's.
+pub fn available_mib() -> f64 {
+    let read = |path: &str| fs::read_to_string(path).ok();
+    let of_host =
+        read("/proc/meminfo").and_then(|text| field(&text, "MemAvailable")).map(|kib| kib << 10);
+    let of_group = || {
+        let groups = read("/proc/self/cgroup")?;
+        let group = groups.lines().find_map(|line| line.strip_prefix("0::"))?;
+        let bytes = |name| {
+            read(&format!("/sys/fs/cgroup{group}/memory.{name}"))?.trim().parse::<u64>().ok()
+        };
+        Some(bytes("max")?.saturating_sub(bytes("current")?))
+    };
+    of_host.into_iter().chain(of_group()).min().map_or(f64::INFINITY, |bytes| (bytes >> 20) as f64)
+}
+
 fn field(status: &str, name: &str) -> Option<u64> {
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     value.split_whitespace().next()?.parse().ok()

@@ -2,6 +2,7 @@
 
 mod closed_loop;
 mod connection;
+mod direct;
 #[cfg(test)]
 mod mock;
 mod open_loop;
@@ -10,6 +11,7 @@ mod target;
 mod wrk;
 
 pub use closed_loop::{Clients, Crowd};
+pub use direct::{Direct, Gate};
 pub use open_loop::at_fixed_rate;
 pub use tally::Tally;
 pub use target::{Call, Endpoint, Target};

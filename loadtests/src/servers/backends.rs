@@ -18,7 +18,7 @@ impl Backends {
         let options = BerthOptions { cores: bench.cores.all(), backend: None, settings: &[] };
         let berth = Berth::start(bench, options)?;
         let default = berth.admin.backend_of("default", "hello")?;
-        Self::check(&bench.args.backends, &berth.admin.backends()?, default)
+        Self::check(&bench.args.backends(), &berth.admin.backends()?, default)
     }
 
     fn check(chosen: &[String], listed: &[Backend], default: String) -> Result<Self> {

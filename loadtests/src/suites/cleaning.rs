@@ -11,10 +11,11 @@ use crate::results::{Row, Table};
 use crate::servers::{Backends, Berth, BerthOptions};
 
 /// Each one's name, its method, and the size of its batches.
-const METHODS: [(&str, &str, &str); 3] = [
+const METHODS: [(&str, &str, &str); 4] = [
     ("teardown, one each", "teardown", "1"),
     ("teardown, batched", "teardown", "64"),
     ("copy back", "copy", "64"),
+    ("rewind", "rewind", "64"),
 ];
 
 pub fn measure(bench: &Bench) -> Result<Table> {
@@ -24,9 +25,15 @@ pub fn measure(bench: &Bench) -> Result<Table> {
     for backend in Backends::discover(bench)?.chosen_or_all() {
         let (mut contenders, mut admins) = (Vec::new(), Vec::new());
         for (name, method, batch) in
-            METHODS.into_iter().filter(|(_, method, _)| can_copy || *method != "copy")
+            METHODS.into_iter().filter(|(_, method, _)| can_copy || *method == "teardown")
         {
-            let settings = [("BERTH_POOL_CLEANING", method), ("BERTH_POOL_BATCH", batch)];
+            let (cleaning, rewind) =
+                if method == "rewind" { ("copy", "true") } else { (method, "false") };
+            let settings = [
+                ("BERTH_POOL_CLEANING", cleaning),
+                ("BERTH_POOL_REWIND", rewind),
+                ("BERTH_POOL_BATCH", batch),
+            ];
             let berth = Berth::start(
                 bench,
                 BerthOptions { settings: &settings, ..BerthOptions::one_core(bench, &backend) },
@@ -56,7 +63,7 @@ pub fn measure(bench: &Bench) -> Result<Table> {
     }
     table.note("The ratio is to one madvise each. With one worker, the kernel has no other core's TLB to flush.");
     if !can_copy {
-        table.note("Copying back was skipped: this kernel lacks PAGEMAP_SCAN.");
+        table.note("Copying back and rewinding were skipped: this kernel lacks PAGEMAP_SCAN.");
     }
     Ok(table)
 }

@@ -1,108 +1,51 @@
-//! How many sandboxes one process holds in the middle of a request, and what each costs.
+//! How many sandboxes one process holds, and what each costs.
 //!
-//! It drives each backend in this process, since a connection apiece would cost more than a sandbox.
+//! Each count is taken by a child process that drives one backend directly, since a connection
+//! apiece would cost more than a sandbox, and what an earlier count had freed would hide their cost.
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::{Context, Poll, Waker};
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use berth_pool::{Kernel, Options};
-use berth_sandbox::response::{self, Reader, Writer};
-use berth_sandbox::{
-    Backend, Environment, Failure, Invocation, Program, Registration, RequestBody, Sandbox,
-    Services, Stream,
-};
-use bytes::Bytes;
-use hyper::body::{Body, Frame};
+use anyhow::{Context, Result, anyhow, ensure};
+use berth_pool::{Budget, Kernel, Options, Owner};
+use berth_sandbox::{Backend, Registration, Renewal};
+use serde::{Deserialize, Serialize};
 
 use crate::bench::Bench;
-use crate::host::Usage;
+use crate::guests::Workload;
+use crate::host::{self, Process, Usage};
+use crate::load::{Call, Direct, Gate};
 use crate::results::{Row, Table};
 
+/// The hidden subcommand that runs [`hold`].
+pub const COMMAND: &str = "internal-hold";
+
 const MEMORY_LIMIT: usize = 128 << 20;
+/// How many are started when they answer, and when they wait, unless the user says.
+const USUAL: [u32; 2] = [256_000, 100_000];
 
-/// A request's body, which is empty and ends when the gate opens.
-struct Gate(Arc<AtomicBool>);
+/// What the host must have left. It is looked at once in this many starts.
+const SPARE_MEMORY_MIB: f64 = 1024.0;
+const STARTS_PER_LOOK: usize = 1024;
 
-impl Body for Gate {
-    type Data = Bytes;
-    type Error = Failure;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        if self.0.load(Relaxed) { Poll::Ready(None) } else { Poll::Pending }
-    }
-}
-
-/// A server with no variables, no log and no budget.
-#[derive(Default)]
-struct Bare(Environment);
-
-impl Services for Bare {
-    fn environment(&self) -> &Environment {
-        &self.0
-    }
-
-    fn log(&self, _: Stream, _: &[u8]) {}
-
-    fn reserve(&self, _: usize) -> Result<(), Failure> {
-        Ok(())
-    }
-}
-
-struct Waiting {
-    sandbox: Box<dyn Sandbox>,
-    writer: Writer,
-    reader: Reader,
-}
-
-fn context() -> Context<'static> {
-    Context::from_waker(Waker::noop())
-}
-
-impl Waiting {
-    fn start(program: &Arc<dyn Program>, open: &Arc<AtomicBool>) -> Result<Self> {
-        let request = http::Request::post("/wait")
-            .header("host", "localhost")
-            .body(RequestBody::new(Gate(open.clone())))?;
-        let (mut writer, reader) = response::channel(request.method());
-        let invocation =
-            Invocation { request, memory_limit: MEMORY_LIMIT, services: Arc::new(Bare::default()) };
-        let mut sandbox = program.clone().start(0, invocation)?;
-        if let Poll::Ready(outcome) = sandbox.poll(&mut writer, &mut context()) {
-            bail!("the guest did not wait: {outcome:?}");
-        }
-        Ok(Self { sandbox, writer, reader })
-    }
-
-    /// Runs it to its end, which takes a few turns, and checks its answer.
-    fn finish(mut self) -> Result<()> {
-        let outcome = (0..100)
-            .map(|_| self.sandbox.poll(&mut self.writer, &mut context()))
-            .find(Poll::is_ready);
-        let Some(Poll::Ready(outcome)) = outcome else { bail!("the guest did not finish") };
-        self.writer.close(outcome)?;
-        let answer = Pin::new(&mut self.reader)
-            .poll_frame(&mut context())
-            .map_ok(|frame| frame.into_data().ok());
-        ensure!(
-            answer == Poll::Ready(Some(Ok(Some("done\n".into())))),
-            "the guest gave a wrong answer"
-        );
-        Ok(())
-    }
+#[derive(Serialize, Deserialize)]
+struct Held {
+    count: usize,
+    resident_kib: f64,
+    page_tables_kib: f64,
+    mappings: usize,
+    descriptors: usize,
+    start_us: f64,
+    stopped_by: String,
 }
 
 /// The backend with the most slots, up to `wanted`, that the address space has room for.
 fn open(registration: &Registration, wanted: usize) -> Result<(Box<dyn Backend>, usize)> {
     let (kernel, mut slots) = (Kernel::probe(&[]), wanted);
     loop {
-        match (registration.open)(&Options::new(kernel.clone(), slots)) {
+        let options =
+            Options { kept: Budget::new(usize::MAX), ..Options::new(kernel.clone(), slots) };
+        match (registration.open)(&options) {
             Ok(backend) => return Ok((backend, slots)),
             Err(reason) if slots == 1 => return Err(anyhow!(reason)),
             Err(_) => slots = slots * 15 / 16,
@@ -110,61 +53,117 @@ fn open(registration: &Registration, wanted: usize) -> Result<(Box<dyn Backend>,
     }
 }
 
-fn fill(
-    registration: &Registration,
-    artifact: &[u8],
+/// Calls `start` up to `wanted` times, and measures the process before it lets go of the results.
+fn fill<T>(
+    slots: usize,
     wanted: usize,
-    table: &mut Table,
-) -> Result<()> {
-    let (backend, slots) = open(registration, wanted)?;
-    let program = backend.load(&registration.prepare_here(artifact)?, MEMORY_LIMIT)?;
-    let (gate, mut held, began) =
-        (Arc::new(AtomicBool::new(false)), Vec::with_capacity(slots), Instant::now());
-    let mut limit = (slots < wanted).then(|| "address space".to_owned());
-    let mut halfway = (0, Usage::of_this_process()?);
-    while held.len() < slots {
-        match Waiting::start(&program, &gate) {
-            Ok(waiting) => held.push(waiting),
-            Err(error) if held.is_empty() => return Err(error),
+    mut start: impl FnMut() -> Result<T>,
+) -> Result<(Vec<T>, Held)> {
+    let (before, began, mut all) =
+        (Usage::of_this_process()?, Instant::now(), Vec::with_capacity(slots));
+    let mut stopped_by = if slots < wanted { "address space" } else { "--sandboxes" }.to_owned();
+    while all.len() < slots {
+        let is_short = all.len() % STARTS_PER_LOOK == 1 && host::available_mib() < SPARE_MEMORY_MIB;
+        match if is_short { Err(anyhow!("the host's memory")) } else { start() } {
+            Ok(one) => all.push(one),
+            Err(error) if all.is_empty() => return Err(error),
             Err(error) => {
-                limit = Some(format!("{error:#}"));
+                stopped_by = format!("{error:#}");
                 break;
             }
         }
-        // The first half uses up whatever the allocator had to spare.
-        if held.len() == slots / 2 {
-            halfway = (held.len(), Usage::of_this_process()?);
-        }
     }
-    let (count, elapsed, full) = (held.len(), began.elapsed(), Usage::of_this_process()?);
-    let mappings = std::fs::read_to_string("/proc/self/maps")?.lines().count();
-    gate.store(true, Relaxed);
-    held.into_iter().try_for_each(Waiting::finish)?;
-
-    let each_kib = |mib: fn(&Usage) -> f64| {
-        (mib(&full) - mib(&halfway.1)) * 1024.0 / (count - halfway.0) as f64
+    let (count, elapsed, full) = (all.len(), began.elapsed(), Usage::of_this_process()?);
+    let each_kib = |mib: fn(&Usage) -> f64| (mib(&full) - mib(&before)) * 1024.0 / count as f64;
+    let held = Held {
+        count,
+        resident_kib: each_kib(|usage| usage.resident_mib),
+        page_tables_kib: each_kib(|usage| usage.page_tables_mib),
+        mappings: std::fs::read_to_string("/proc/self/maps")?.lines().count(),
+        descriptors: std::fs::read_dir("/proc/self/fd")?.count(),
+        start_us: elapsed.as_secs_f64() * 1e6 / count as f64,
+        stopped_by,
     };
-    let row = Row::default().text("backend", registration.name).count("held", count);
-    let row = row
-        .number("resident_kib", each_kib(|usage| usage.resident_mib))
-        .number("page_tables_kib", each_kib(|usage| usage.page_tables_mib));
-    let row = row
-        .count("mappings", mappings)
-        .number("start_us", elapsed.as_secs_f64() * 1e6 / count as f64);
-    table.push(row.text("stopped_by", limit.unwrap_or_else(|| "--sandboxes".to_owned())));
-    Ok(())
+    Ok((all, held))
+}
+
+/// Holds sandboxes of `artifact`, and prints what they took. With an `answer` they give it, and without
+/// one they wait in mid-request.
+pub fn hold(
+    registration: &Registration,
+    wanted: usize,
+    artifact: &Path,
+    answer: Option<&Path>,
+) -> Result<()> {
+    let (backend, slots) = open(registration, wanted)?;
+    let program =
+        backend.load(&registration.prepare_here(&std::fs::read(artifact)?)?, MEMORY_LIMIT)?;
+    let call = match answer {
+        Some(answer) => Call { answer: Some(std::fs::read(answer)?.into()), ..Call::get("/", "") },
+        None => Call { method: http::Method::POST, ..Call::get("/wait", "done\n") },
+    };
+    let direct = Direct { program, call, memory_limit: MEMORY_LIMIT, gate: Gate::default() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let _runtime = runtime.enter();
+
+    let held = if answer.is_some() {
+        let ask = |version| {
+            let renewal = direct.finish(direct.start(version)?)?;
+            ensure!(renewal == Renewal::Rewind, "the sandbox was not kept: {renewal:?}");
+            Ok(version)
+        };
+        // A version apiece gives each request a sandbox of its own.
+        let (versions, held) = fill(slots, wanted, || ask(Owner::unique()))?;
+        versions.into_iter().try_for_each(|version| ask(version).map(drop))?;
+        ensure!(backend.stats().warm == held.count, "the backend does not hold them all");
+        held
+    } else {
+        let version = Owner::unique();
+        direct.gate.set_shut(true);
+        let (waiting, held) = fill(slots, wanted, || direct.start(version)?.suspend())?;
+        ensure!(backend.stats().busy == held.count, "the backend does not hold them all");
+        direct.gate.set_shut(false);
+        waiting.into_iter().try_for_each(|started| direct.finish(started).map(drop))?;
+        held
+    };
+    println!("{}", serde_json::to_string(&held)?);
+    // The kernel frees them far sooner than dropping each would.
+    std::process::exit(0)
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let artifact = std::fs::read(bench.guests.load()?)?;
-    let mut table =
-        Table::new("Sandboxes that wait in the middle of a request, with a limit of 128 MiB");
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let _runtime = runtime.enter();
-    for registration in bench.registrations()? {
-        bench.progress(format_args!("density: {}", registration.name));
-        fill(registration, &artifact, bench.args.sandboxes as usize, &mut table)?;
+    let hello = Workload::HELLO.required(bench)?.artifact()?.to_owned();
+    let cases = [
+        (
+            "have each answered a request",
+            "answered again",
+            vec![hello.clone(), hello.with_extension("answer")],
+        ),
+        ("wait in the middle of a request", "finished", vec![bench.guests.load()?]),
+    ];
+    let mut tables = Vec::new();
+    for ((state, end, files), usual) in cases.into_iter().zip(USUAL) {
+        let mut table = Table::new(format!("Sandboxes that {state}, with a limit of 128 MiB"));
+        for backend in bench.registrations(&mut table)? {
+            bench.progress(format_args!("density: {}", backend.name));
+            let mut command = host::tethered("/proc/self/exe");
+            let wanted = bench.args.sandboxes.unwrap_or(usual).to_string();
+            command.args(["bench", COMMAND, backend.name, &wanted]).args(&files);
+            let output = Process::output(command, bench.cores.all())?;
+            let held: Held = serde_json::from_str(&output)
+                .ok()
+                .with_context(|| format!("{}: {output}", backend.name))?;
+            let row = Row::default().text("backend", backend.name).count("held", held.count);
+            let row = row
+                .number("resident_kib", held.resident_kib)
+                .number("page_tables_kib", held.page_tables_kib);
+            let row = row.count("mappings", held.mappings).count("descriptors", held.descriptors);
+            table.push(row.number("start_us", held.start_us).text("stopped_by", held.stopped_by));
+        }
+        table.note(format!(
+            "The sizes are for each sandbox. Every one then {end}, and was checked."
+        ));
+        tables.push(table);
     }
-    table.note("The sizes are for each sandbox. Every one then finished with the right answer.");
-    Ok(vec![table])
+    Ok(tables)
 }

@@ -2,12 +2,13 @@
 
 mod cleaning;
 mod cold_start;
-mod density;
+pub mod density;
 mod deploy;
 mod fairness;
 mod field;
 mod functions;
 mod growth;
+mod hfi;
 mod memory;
 mod neighbour;
 mod overhead;
@@ -24,6 +25,7 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+pub use self::hfi::MODEL;
 use crate::Args;
 use crate::bench::Bench;
 use crate::results::Table;
@@ -31,12 +33,14 @@ use crate::results::Table;
 /// Something to measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
-    /// The workloads, and then a sweep
+    /// The workloads, a sweep, and the model of HFI
     Standard,
     /// Latency and throughput of each workload on each backend, beside the peers
     Workloads,
     /// Latency against load, and the highest rate that meets --p99
     Sweep,
+    /// What HFI hardware would gain over each backend, going by hfi-model
+    Hfi,
     /// A hello's latency while another tenant keeps the core busy
     Neighbour,
     /// Start-up, first requests and throughput with many distinct functions
@@ -78,17 +82,28 @@ impl Suite {
             takes_own || !args.own.is_given(),
             "--function and --url are for the suites workloads, sweep and cold-start"
         );
-        let several = |suites: &[Self]| {
-            let singles =
-                suites.iter().filter(|suite| !matches!(suite, Self::Standard | Self::All));
-            singles
-                .map(|suite| suite.parts(args))
-                .collect::<Result<Vec<_>>>()
-                .map(|parts| parts.concat())
+        if args.names_the_model() {
+            let compares = matches!(self, Self::Standard | Self::Workloads | Self::Hfi | Self::All);
+            ensure!(
+                compares && !args.own.is_given(),
+                "hfi-model isolates nothing, so it runs only the built-in workloads, in the suite hfi"
+            );
+        }
+        let suites = match self {
+            _ if args.names_the_model() && args.backends().is_empty() => &[Self::Hfi][..],
+            Self::Workloads if args.names_the_model() => &[Self::Workloads, Self::Hfi],
+            Self::Standard if args.own.is_given() => &[Self::Workloads, Self::Sweep],
+            Self::Standard => &[Self::Workloads, Self::Sweep, Self::Hfi],
+            Self::All => Self::value_variants(),
+            _ => &[self],
         };
-        let measure = match self {
-            Self::Standard => return several(&[Self::Workloads, Self::Sweep]),
-            Self::All => return several(Self::value_variants()),
+        Ok(suites.iter().filter_map(|&suite| Some((suite, suite.measure()?))).collect())
+    }
+
+    fn measure(self) -> Option<Measure> {
+        Some(match self {
+            Self::Standard | Self::All => return None,
+            Self::Hfi => hfi::measure,
             Self::Workloads => workloads::measure,
             Self::Sweep => sweep::measure,
             Self::Neighbour => neighbour::measure,
@@ -104,8 +119,7 @@ impl Suite {
             Self::Overhead => overhead::measure,
             Self::Percentiles => percentiles::measure,
             Self::Deploy => deploy::measure,
-        };
-        Ok(vec![(self, measure)])
+        })
     }
 }
 

@@ -113,12 +113,16 @@ impl Case {
 
     fn dirty_slot(&self) -> Result<Slot> {
         let mut slot = self.pool.take(0, &self.image)?;
-        for page in slot.bytes().chunks_exact_mut(page_size()).take(DIRTY_PAGES) {
+        let dirty = |page: &mut [u8]| {
             // Reading first would cost a second fault.
             page[0] = 1;
             ensure!(std::hint::black_box(&*page)[1] == 0, "a slot came back dirty");
             page[1] = 1;
-        }
+            Ok(())
+        };
+        slot.with_bytes(|bytes| {
+            bytes.chunks_exact_mut(page_size()).take(DIRTY_PAGES).try_for_each(dirty)
+        })?;
         Ok(slot)
     }
 

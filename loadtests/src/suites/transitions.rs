@@ -22,8 +22,9 @@ fn native() -> Crossing {
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
+    let mut table = Table::new("Transitions, there and back");
     let mut cases = vec![("native", native(), Samples::default())];
-    for backend in bench.registrations()? {
+    for backend in bench.registrations(&mut table)? {
         let crossings = (backend.crossings)().map_err(|reason| anyhow!(reason));
         let crossings = crossings.with_context(|| format!("cannot measure {}", backend.name))?;
         cases.extend(
@@ -42,7 +43,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
             each_ns.push(began.elapsed().as_secs_f64() * 1e9 / done);
         }
     }
-    let (mut table, plain_ns) = (Table::new("Transitions, there and back"), cases[0].2.median());
+    let plain_ns = cases[0].2.median();
     for (backend, crossing, each_ns) in cases {
         let (spread, ratio) = (each_ns.spread_percent(), each_ns.median() / plain_ns);
         let row = Row::default()

@@ -101,12 +101,17 @@ pub(crate) fn markers_work() -> bool {
     with_written_page(|page| {
         // SAFETY: the page is ours alone. Only the kernel reads it afterwards, and it reports a
         // marker as an error; an emulator that ignores unknown advice would read it happily.
-        unsafe {
-            install_markers(&page).is_ok()
-                && libc::access(pointer(&page).cast(), libc::F_OK) == -1
-                && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
-        }
+        unsafe { install_markers(&page) }.is_ok() && !kernel_can_read(page.start)
     })
+}
+
+/// Whether this thread may read at `address`. The kernel does the reading, so a fault is an error.
+pub(crate) fn kernel_can_read(address: usize) -> bool {
+    let mut set = [0_u64];
+    // SAFETY: the kernel checks the address and reads 8 bytes from it. It then refuses the invalid
+    // first argument, so it changes no signal mask.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, set.as_mut_ptr(), 8) };
+    io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 /// Lends `probe` the addresses of one new page whose first byte has been written.

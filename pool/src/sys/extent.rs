@@ -7,11 +7,11 @@ use std::{ptr, slice};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 
-use super::advise;
 use super::sealed::Sealed;
 use super::slab::{LAZY, Slab, mark_as_guest_memory};
+use super::{advise, keys};
 use crate::geometry::Protection;
-use crate::{Error, Feature, Owner};
+use crate::{Claim, Error, Feature, Kernel, Key, Owner};
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
@@ -25,24 +25,33 @@ pub(crate) struct Extent {
     /// No page at or beyond this offset has been touched since the last teardown.
     high_water: usize,
     /// The file that is mapped in, if any. It lies within `accessible`.
-    file: Option<(Owner, Range<usize>)>,
+    file: Option<(Owner, Range<usize>, Claim)>,
+    /// The key of every accessible page, in a striped slab.
+    key: Option<Key>,
+    /// The mappings that its fence takes or, unless the slab is open, its accessible part.
+    mappings: Option<Claim>,
 }
 
 impl Extent {
     /// # Safety
     /// No other extent may ever be made for this slot.
-    pub(super) unsafe fn new(slab: Arc<Slab>, index: usize) -> Result<Self, Error> {
+    pub(super) unsafe fn new(
+        slab: Arc<Slab>,
+        index: usize,
+        fence: Option<Claim>,
+    ) -> Result<Self, Error> {
         let geometry = slab.geometry;
         let start = slab.start + geometry.offset(index);
         let accessible = match geometry.protection {
             Protection::Open => geometry.capacity,
-            Protection::Exact => 0,
+            Protection::Exact | Protection::Keyed(_) => 0,
         };
-        if geometry.protection == Protection::Open && geometry.gap > 0 {
+        if geometry.is_fenced() {
             // SAFETY: the gap below a slot holds no data, and only this slot's extent touches it.
             unsafe { advise::fence(&slab.kernel, start - geometry.gap..start) }?;
         }
-        Ok(Self { slab, index, start, accessible, high_water: 0, file: None })
+        let key = geometry.colour(index).map(|colour| slab.kernel.keys()[colour]);
+        Ok(Self { slab, index, start, accessible, high_water: 0, file: None, key, mappings: fence })
     }
 
     pub fn index(&self) -> usize {
@@ -59,65 +68,121 @@ impl Extent {
     }
 
     pub fn mapped_owner(&self) -> Option<Owner> {
-        self.file.as_ref().map(|(owner, _)| *owner)
+        self.file.as_ref().map(|(owner, ..)| *owner)
+    }
+
+    pub fn key(&self) -> Option<Key> {
+        self.key
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.slab.kernel
     }
 
     fn at(&self, offset: usize) -> *mut c_void {
         ptr::with_exposed_provenance_mut(self.start + offset)
     }
 
-    pub fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+    /// Lends `range` to `work`, with the slot's key allowed.
+    pub fn with_bytes<T>(&mut self, range: Range<usize>, work: impl FnOnce(&mut [u8]) -> T) -> T {
         assert!(range.start <= range.end && range.end <= self.accessible.min(self.high_water));
+        let start = self.at(range.start).cast();
         // SAFETY: the range is mapped and writable, as just checked, and `&mut self` on its only
-        // owner keeps every other reference out.
-        unsafe { slice::from_raw_parts_mut(self.at(range.start).cast(), range.len()) }
+        // owner keeps every other reference out. The slice cannot outlive the right to its key.
+        Key::only(self.key, || work(unsafe { slice::from_raw_parts_mut(start, range.len()) }))
     }
 
-    /// Makes the first `len` bytes usable and, in a guarded slot, the rest of it fault.
+    /// Claims the mappings that making it accessible takes. A failure changes nothing.
+    pub fn occupy(&mut self) -> Result<(), Error> {
+        if self.slab.geometry.protection != Protection::Open && self.mappings.is_none() {
+            self.mappings = Some(self.slab.kernel.split_mapping()?);
+        }
+        Ok(())
+    }
+
+    /// Whether [`Extent::vacate`] would give back any mapping.
+    pub fn is_occupied(&self) -> bool {
+        self.file.is_some()
+            || self.slab.geometry.protection != Protection::Open && self.mappings.is_some()
+    }
+
+    /// Makes an extent that has no private pages one with its slab's mapping again.
+    pub fn vacate(&mut self) -> Result<(), Error> {
+        if self.slab.geometry.protection == Protection::Open {
+            return self.unmap();
+        }
+        let (at, len) = (self.at(0), self.slab.geometry.capacity);
+        // SAFETY: the range is the slot, and `&mut self` rules out a live slice.
+        unsafe {
+            mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED)
+                .map_err(Error::during("closing a slot"))?;
+            (self.accessible, self.file, self.mappings) = (0, None, None);
+            mark_as_guest_memory(at, len)
+        }
+    }
+
+    /// Makes the first `len` bytes usable and, unless the slab is open, the rest of the slot fault.
     pub fn resize(&mut self, len: usize) -> Result<(), Error> {
         self.slab.geometry.admit(len)?;
-        assert!(self.file.as_ref().is_none_or(|(_, file)| file.end <= len));
+        assert!(self.file.as_ref().is_none_or(|(_, file, _)| file.end <= len));
         self.high_water = self.high_water.max(len);
         if self.slab.geometry.protection == Protection::Open || len == self.accessible {
             return Ok(());
         }
-        let (change, flags) = if len > self.accessible {
-            (self.accessible..len, MprotectFlags::READ | MprotectFlags::WRITE)
-        } else {
-            (len..self.accessible, MprotectFlags::empty())
-        };
-        // SAFETY: both lengths are within the slot, and `&mut self` rules out a live slice.
-        unsafe { mm::mprotect(self.at(change.start), change.len(), flags) }
-            .map_err(Error::during("resizing a slot"))?;
+        self.protect(len.min(self.accessible)..len.max(self.accessible), len > self.accessible)?;
         self.accessible = len;
         Ok(())
     }
 
-    /// Maps `file` copy-on-write at `offset`.
-    pub fn map(&mut self, owner: Owner, file: &Sealed, offset: usize) -> Result<(), Error> {
+    fn protect(&mut self, range: Range<usize>, open: bool) -> Result<(), Error> {
+        assert!(range.start <= range.end && range.end <= self.slab.geometry.capacity);
+        let (at, access) = (self.at(range.start), MprotectFlags::READ | MprotectFlags::WRITE);
+        // SAFETY: the range is within the slot, as just checked, and `&mut self` rules out a live slice.
+        let result = unsafe {
+            match self.key {
+                Some(key) => keys::protect(at, range.len(), open.then_some(key)),
+                None if open => mm::mprotect(at, range.len(), access).map_err(Into::into),
+                None => mm::mprotect(at, range.len(), MprotectFlags::empty()).map_err(Into::into),
+            }
+        };
+        result.map_err(Error::during("protecting a slot"))
+    }
+
+    /// Maps `file` copy-on-write at `offset`, which takes `mappings`.
+    pub fn map(
+        &mut self,
+        owner: Owner,
+        file: &Sealed,
+        offset: usize,
+        mappings: Claim,
+    ) -> Result<(), Error> {
+        assert!(self.file.is_none());
         let range = offset..offset + file.bytes().len();
-        assert!(self.file.is_none() && range.start <= range.end && range.end <= self.accessible);
-        let at = self.at(offset);
-        // SAFETY: the range is within the slot, as just checked. The seals keep the file's size and
-        // contents fixed, so the mapping never faults and never changes underneath its user.
-        unsafe { mm::mmap(at, range.len(), READ_WRITE, LAZY | MapFlags::FIXED, file.fd(), 0) }
-            .map_err(Error::during("mapping an image"))?;
-        self.file = Some((owner, range.clone()));
-        // SAFETY: the range is the mapping just made.
-        unsafe { mark_as_guest_memory(at, range.len()) }
+        self.file = Some((owner, range.clone(), mappings));
+        self.replace(range, Some(file))
     }
 
     /// Puts zeros where the file was. Discarding pages would only bring the file's contents back.
     pub fn unmap(&mut self) -> Result<(), Error> {
-        let Some((_, range)) = self.file.take() else { return Ok(()) };
-        let at = self.at(range.start);
-        // SAFETY: `map` checked that the range is within the slot, and `&mut self` rules out a
-        // live slice.
+        self.file.take().map_or(Ok(()), |(_, range, _claim)| self.replace(range, None))
+    }
+
+    fn replace(&mut self, range: Range<usize>, file: Option<&Sealed>) -> Result<(), Error> {
+        assert!(range.start <= range.end && range.end <= self.accessible);
+        let (at, len, flags) = (self.at(range.start), range.len(), LAZY | MapFlags::FIXED);
+        // A new mapping has no key, so a neighbour could reach it if it were accessible at once.
+        let access = if self.key.is_some() { ProtFlags::empty() } else { READ_WRITE };
+        // SAFETY: the range is within the slot, as just checked, and `&mut self` rules out a live slice.
+        // The seals keep a file's size and contents fixed, so its mapping never faults or changes.
         unsafe {
-            mm::mmap_anonymous(at, range.len(), READ_WRITE, LAZY | MapFlags::FIXED)
-                .map_err(Error::during("unmapping an image"))?;
-            mark_as_guest_memory(at, range.len())
+            match file {
+                Some(file) => mm::mmap(at, len, access, flags, file.fd(), 0),
+                None => mm::mmap_anonymous(at, len, access, flags),
+            }
+            .map_err(Error::during("changing a slot's image"))?;
+            mark_as_guest_memory(at, len)?;
         }
+        if self.key.is_some() { self.protect(range, true) } else { Ok(()) }
     }
 
     /// Discards the pages from `offset` up.

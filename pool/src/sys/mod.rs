@@ -3,7 +3,9 @@
 
 pub(crate) mod advise;
 pub(crate) mod extent;
+pub(crate) mod faults;
 pub mod heap;
+pub(crate) mod keys;
 pub(crate) mod pagemap;
 pub(crate) mod sealed;
 pub(crate) mod slab;

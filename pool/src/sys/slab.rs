@@ -9,7 +9,7 @@ use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use super::extent::Extent;
 use crate::geometry::{Geometry, Protection};
-use crate::{Error, GUARD_BYTES, Kernel};
+use crate::{Error, Feature, GUARD_BYTES, Kernel};
 
 /// Without `NORESERVE`, the kernel would refuse to promise terabytes that are never touched.
 pub(super) const LAZY: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
@@ -74,9 +74,15 @@ impl Untouched {
 
     /// Gives out the lowest slot that is left.
     pub fn claim(&mut self) -> Option<Result<Extent, Error>> {
+        let Slab { geometry, kernel, .. } = &*self.slab;
+        let splits = geometry.is_fenced() && !kernel.has(Feature::GuardMarkers);
+        let fence = match (splits && self.len() > 0).then(|| kernel.split_mapping()).transpose() {
+            Ok(fence) => fence,
+            Err(error) => return Some(Err(error)),
+        };
         let index = self.indices.next()?;
         // SAFETY: the runs of one slab do not overlap, and `indices` yields each index once.
-        Some(unsafe { Extent::new(self.slab.clone(), index) })
+        Some(unsafe { Extent::new(self.slab.clone(), index, fence) })
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{CAPACITY, LAYOUTS, PAGE, copying, every_cleaning, readable};
+use super::{CAPACITY, LAYOUTS, PAGE, copying, every_cleaning, readable, skip};
 use crate::{
     Cleaning, Error, Feature, GUARD_BYTES, Image, Kernel, Layout, Options, Owner, Pool,
-    REACH_BYTES, StackPool,
+    REACH_BYTES, StackPool, Watch,
 };
 
 fn tearing_down(slots: usize) -> Options {
@@ -19,8 +19,8 @@ fn packed_slots_touch_and_only_the_slab_is_guarded() {
     let (low, high) = (pool.take(0, &image).unwrap(), pool.take(0, &image).unwrap());
     let (low, high) = (low.as_ptr().addr(), high.as_ptr().addr());
     assert_eq!(high - low, CAPACITY);
-    assert!(readable(low) && readable(high + CAPACITY - 1));
-    assert!(!readable(low - 1) && !readable(high + CAPACITY));
+    assert!(readable(low) && readable(high + CAPACITY - 8));
+    assert!(!readable(low - 8) && !readable(high + CAPACITY));
 }
 
 #[test]
@@ -31,12 +31,12 @@ fn a_guarded_slot_faults_beyond_its_length_even_after_an_earlier_holder_grew_it(
         for _ in 0..2 {
             let mut slot = pool.take(0, &image).unwrap();
             let start = slot.as_ptr().addr();
-            assert!(readable(start + PAGE - 1));
+            assert!(readable(start + PAGE - 8));
             let outside = [
                 start - GUARD_BYTES,
-                start - 1,
+                start - 8,
                 start + PAGE,
-                start + REACH_BYTES + GUARD_BYTES - 1,
+                start + REACH_BYTES + GUARD_BYTES - 8,
             ];
             assert!(!outside.into_iter().any(readable));
             slot.grow(2 * PAGE).unwrap();
@@ -72,7 +72,7 @@ fn a_warm_slot_is_reused_until_it_idles_or_outgrows_the_cap() {
     let Some(options) = copying(4) else { return };
     let pool = Pool::new(LAYOUTS[0], &Options { keep_slot_bytes: 2 * PAGE, ..options }).unwrap();
     let image = Image::new(8 * PAGE, []).unwrap();
-    let write = |len: usize| pool.take(0, &image).unwrap().bytes()[..len].fill(1);
+    let write = |len: usize| pool.take(0, &image).unwrap().with_bytes(|bytes| bytes[..len].fill(1));
     write(PAGE);
     write(PAGE);
     pool.sweep(Duration::from_secs(3600));
@@ -89,13 +89,15 @@ fn more_scattered_writes_than_one_scan_reports_are_all_undone() {
     let pool = Pool::new(Layout::Guarded, &options).unwrap();
     let image = Image::new(1200 * PAGE, []).unwrap();
     let mut slot = pool.take(0, &image).unwrap();
-    slot.bytes().iter_mut().step_by(8 * PAGE / 3).for_each(|byte| *byte = 1);
+    slot.with_bytes(|bytes| bytes.iter_mut().step_by(8 * PAGE / 3).for_each(|byte| *byte = 1));
     let mut reset = slot.reset();
     assert!(!reset.step(), "a large slot is cleaned in several steps");
     drop(reset);
     assert_eq!(pool.stats().copied, 1);
     assert!(
-        pool.take(0, &image).unwrap().bytes().iter().step_by(8 * PAGE / 3).all(|&byte| byte == 0)
+        pool.take(0, &image)
+            .unwrap()
+            .with_bytes(|bytes| bytes.iter().step_by(8 * PAGE / 3).all(|&byte| byte == 0))
     );
 }
 
@@ -127,10 +129,35 @@ fn a_stack_is_scrubbed_for_a_new_owner_and_keeps_its_fence() {
             let owner = Owner::unique();
             let mut stacks = [pool.take(0, owner).unwrap(), pool.take(0, owner).unwrap()];
             for stack in &mut stacks {
-                assert!(stack.bytes().iter().all(|&byte| byte == 0));
-                assert!(!readable(stack.fence().start) && !readable(stack.fence().end - 1));
-                stack.bytes().fill(7);
+                stack.with_bytes(|bytes| assert!(bytes.iter().all(|&byte| byte == 0)));
+                assert!(!readable(stack.fence().start) && !readable(stack.fence().end - 8));
+                stack.with_bytes(|bytes| bytes.fill(7));
             }
         }
     }
+}
+
+#[test]
+fn a_watch_is_quiet_only_if_no_new_page_was_written_and_the_work_stayed_on_its_thread() {
+    let options = tearing_down(1);
+    if !options.kernel.has(Feature::FaultCounts) {
+        return skip("watching for faults, since this kernel does not count them");
+    }
+    let pool = Pool::new(LAYOUTS[0], &options).unwrap();
+    let mut slot = pool.take(0, &Image::new(4 * PAGE, []).unwrap()).unwrap();
+    let mut write = |at: usize| {
+        let mut watch = Watch::begin(&options.kernel);
+        slot.with_bytes(|bytes| bytes[at] += 1);
+        watch.was_quiet()
+    };
+    assert!(!write(0));
+    // The test's own first steps may fault too.
+    assert!((0..10).any(|_| write(0)));
+    assert!(!write(PAGE));
+
+    let mut watch = Watch::begin(&options.kernel);
+    std::thread::scope(|scope| scope.spawn(|| watch.visit()).join().unwrap());
+    assert!(!watch.was_quiet());
+    let without = Kernel::probe(&[Feature::FaultCounts]);
+    assert!((0..10).all(|_| !Watch::begin(&without).was_quiet()));
 }

@@ -5,20 +5,42 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{CAPACITY, LAYOUTS, PAGE, every_cleaning};
-use crate::{Error, Image, Options, Pool, Reset, Slot};
+use super::{CAPACITY, PAGE, every_cleaning, layouts};
+use crate::{Budget, Error, Image, Options, Pool, Reset, Slot, Unrestorable};
 
 const SLOTS: usize = 5;
+const KEEP_TOTAL: usize = 14 * PAGE;
 
 #[derive(Clone, Debug)]
 enum Operation {
-    Take { worker: usize, image: usize },
-    Write { slot: usize, at: usize, len: usize, byte: u8 },
-    Grow { slot: usize, pages: usize },
-    Drop { slot: usize },
-    StartReset { slot: usize },
+    Take {
+        worker: usize,
+        image: usize,
+    },
+    Write {
+        slot: usize,
+        at: usize,
+        len: usize,
+        byte: u8,
+    },
+    Grow {
+        slot: usize,
+        pages: usize,
+    },
+    /// Marks it the first time, and rewinds it afterwards.
+    Rewind {
+        slot: usize,
+    },
+    Drop {
+        slot: usize,
+    },
+    StartReset {
+        slot: usize,
+    },
     Step,
-    Sweep { all: bool },
+    Sweep {
+        all: bool,
+    },
 }
 
 fn operation() -> impl Strategy<Value = Operation> {
@@ -28,6 +50,7 @@ fn operation() -> impl Strategy<Value = Operation> {
         6 => (slot.clone(), 0..CAPACITY, 1..4 * PAGE, 1..=255u8)
             .prop_map(|(slot, at, len, byte)| Operation::Write { slot, at, len, byte }),
         2 => (slot.clone(), 1..40usize).prop_map(|(slot, pages)| Operation::Grow { slot, pages }),
+        6 => slot.clone().prop_map(|slot| Operation::Rewind { slot }),
         4 => slot.clone().prop_map(|slot| Operation::Drop { slot }),
         1 => slot.prop_map(|slot| Operation::StartReset { slot }),
         2 => Just(Operation::Step),
@@ -55,17 +78,24 @@ fn images() -> Vec<(std::sync::Arc<Image>, Vec<u8>)> {
     recipes.into_iter().map(build).collect()
 }
 
-fn drive(pool: &Pool, keep_total: usize, operations: &[Operation]) {
+fn holds(slot: &mut Slot, model: &[u8]) -> bool {
+    slot.with_bytes(|bytes| bytes == model)
+}
+
+fn drive(pool: &Pool, operations: &[Operation]) {
     let images = images();
-    let mut live: Vec<(Slot, Vec<u8>)> = Vec::new();
+    let mut live: Vec<(Slot, Vec<u8>, Option<Vec<u8>>)> = Vec::new();
     let mut resets: Vec<Reset> = Vec::new();
     for operation in operations {
         let count = live.len();
         match *operation {
             Operation::Take { worker, image } => match pool.take(worker, &images[image].0) {
                 Ok(mut slot) => {
-                    assert!(slot.bytes() == images[image].1, "a new slot differs from its image");
-                    live.push((slot, images[image].1.clone()));
+                    assert!(
+                        holds(&mut slot, &images[image].1),
+                        "a new slot differs from its image"
+                    );
+                    live.push((slot, images[image].1.clone(), None));
                 }
                 Err(Error::Exhausted) => assert_eq!(count + resets.len(), SLOTS),
                 Err(error) => panic!("{error}"),
@@ -76,22 +106,33 @@ fn drive(pool: &Pool, keep_total: usize, operations: &[Operation]) {
             }
             _ if count == 0 => {}
             Operation::Write { slot, at, len, byte } => {
-                let (slot, model) = &mut live[slot % count];
+                let (slot, model, _) = &mut live[slot % count];
                 let start = at % model.len().max(1);
                 let range = start..model.len().min(start + len);
-                slot.bytes()[range.clone()].fill(byte);
+                slot.with_bytes(|bytes| bytes[range.clone()].fill(byte));
                 model[range].fill(byte);
             }
             Operation::Grow { slot, pages } => {
-                let (slot, model) = &mut live[slot % count];
+                let (slot, model, _) = &mut live[slot % count];
                 let len = CAPACITY.min(model.len() + pages * PAGE);
                 slot.grow(len).unwrap();
                 model.append(&mut vec![0; len - model.len()]);
-                assert!(slot.bytes() == *model, "growth showed something other than zeros");
+                assert!(holds(slot, model), "growth showed something other than zeros");
+            }
+            Operation::Rewind { slot: index } => {
+                let (slot, model, baseline) = &mut live[index % count];
+                let mut step = || if baseline.is_some() { slot.rewind(false) } else { slot.mark() };
+                match std::iter::repeat_with(&mut step).find(|step| *step != Ok(false)) {
+                    Some(Err(Unrestorable)) => drop(live.swap_remove(index % count)),
+                    _ => {
+                        *model = baseline.get_or_insert_with(|| model.clone()).clone();
+                        assert!(holds(slot, model), "a rewound slot differs from its baseline");
+                    }
+                }
             }
             Operation::Drop { slot } | Operation::StartReset { slot } => {
-                let (mut slot, model) = live.swap_remove(slot % count);
-                assert!(slot.bytes() == model, "a live slot was changed by someone else");
+                let (mut slot, model, _) = live.swap_remove(slot % count);
+                assert!(holds(&mut slot, &model), "a live slot was changed by someone else");
                 if matches!(operation, Operation::StartReset { .. }) {
                     resets.push(slot.reset());
                 }
@@ -100,7 +141,7 @@ fn drive(pool: &Pool, keep_total: usize, operations: &[Operation]) {
         let stats = pool.stats();
         assert_eq!(stats.busy, live.len() + resets.len());
         assert_eq!(stats.busy + stats.warm + stats.dirty + stats.free, SLOTS);
-        assert!(stats.warm_bytes <= keep_total);
+        assert!(stats.warm_bytes <= KEEP_TOTAL);
     }
 }
 
@@ -113,16 +154,15 @@ proptest! {
         batch in 1..5usize,
     ) {
         for options in every_cleaning(SLOTS) {
-            for layout in LAYOUTS {
+            for layout in layouts(&options) {
                 let options = Options {
                     workers: 2,
                     batch,
                     keep_slot_bytes: 6 * PAGE,
-                    keep_total_bytes: 14 * PAGE,
-                    kept_bytes: Default::default(),
+                    kept: Budget::new(KEEP_TOTAL),
                     ..options.clone()
                 };
-                drive(&Pool::new(layout, &options).unwrap(), options.keep_total_bytes, &operations);
+                drive(&Pool::new(layout, &options).unwrap(), &operations);
             }
         }
     }

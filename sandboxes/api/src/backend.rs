@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_pool::{Options, Stats};
 
-use crate::{Failure, Invocation, Prepared, Sandbox};
+use crate::{Failure, Invocation, Obstacle, Prepared, Sandbox};
 
 /// All that the server needs to know in order to offer a backend.
 pub struct Registration {
@@ -88,6 +88,9 @@ pub trait Program: Send + Sync {
 
     /// The memory that it holds while it is loaded: its code and its images.
     fn resident_bytes(&self) -> usize;
+
+    /// What is known to keep all its sandboxes from being rewound.
+    fn obstacle(&self) -> Option<Obstacle>;
 
     /// Takes slots from the share of `worker`, the calling thread. No guest code runs yet.
     fn start(

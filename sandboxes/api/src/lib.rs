@@ -12,6 +12,7 @@
 mod backend;
 mod failure;
 mod prepared;
+mod renewal;
 pub mod response;
 mod sandbox;
 pub mod slice;
@@ -19,4 +20,5 @@ pub mod slice;
 pub use backend::{Backend, Crossing, Needs, Program, Refusal, Registration};
 pub use failure::{ErrorKind, Failure};
 pub use prepared::Prepared;
+pub use renewal::{Obstacle, Renewal};
 pub use sandbox::{Environment, Invocation, RequestBody, Sandbox, Services, Stream};

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use berth_pool::Owner;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 
-use crate::Failure;
 use crate::response::Writer;
+use crate::{Failure, Renewal};
 
 /// A request's body, streamed from the client.
 pub type RequestBody = UnsyncBoxBody<Bytes, Failure>;
@@ -45,6 +46,10 @@ pub struct Invocation {
     pub request: http::Request<RequestBody>,
     /// The most that the guest's memories may add up to.
     pub memory_limit: usize,
+    /// Only requests with the same one, and so with the same limit, may share a rewound sandbox.
+    pub version: Owner,
+    /// Whether the sandbox may be rewound.
+    pub rewind: bool,
     /// The server's side of this request.
     pub services: Arc<dyn Services>,
 }
@@ -66,8 +71,9 @@ pub trait Sandbox: Send {
     /// When the guest's handler was entered, if it has been.
     fn entered(&self) -> Option<Instant>;
 
-    /// Stops the guest and does a short piece of the cleaning. Says whether all slots are free again.
-    fn reset(&mut self) -> bool;
+    /// Stops the guest and does a short piece of making way for the next, and says how once that is
+    /// done. `idle` says that the worker has nothing else to do, so that it may work ahead.
+    fn reset(&mut self, idle: bool) -> Option<Renewal>;
 
     /// The CPU time spent for this guest in other threads or processes since the last call.
     fn cpu_elsewhere(&mut self) -> Duration {

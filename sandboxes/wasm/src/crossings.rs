@@ -1,13 +1,11 @@
 //! The bare transitions of a Wasm backend, for the benchmarks: code that does nothing but cross.
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-
 use berth_sandbox::Crossing;
 use wasmtime::component::{Component, Linker};
-use wasmtime::{Engine, Func, Instance, Module, Store, bail};
+use wasmtime::{Engine, Func, Instance, Module, Store};
 
 use crate::engine::Isolation;
+use crate::instance::at_once;
 
 const CORE: &str = r#"
     (import "host" "nothing" (func $host))
@@ -31,14 +29,6 @@ fn crossing(
         name,
         repeat: Box::new(move |count| repeat(count).map_err(|error| format!("{error:#}"))),
     }
-}
-
-/// Runs a call that never waits.
-fn at_once<T>(call: impl Future<Output = wasmtime::Result<T>>) -> wasmtime::Result<T> {
-    let Poll::Ready(result) = pin!(call).poll(&mut Context::from_waker(Waker::noop())) else {
-        bail!("the call waited")
-    };
-    result
 }
 
 fn of_modules(engine: &Engine) -> wasmtime::Result<[Crossing; 2]> {

@@ -13,8 +13,8 @@ const HOST_FRAMES_BYTES: usize = 512 << 10;
 /// Reaching the fence in guest code would abort the process.
 pub(crate) const STACK_BYTES: usize = 2 * GUEST_FRAMES_BYTES + HOST_FRAMES_BYTES;
 
-/// The sizes of packed slots. A sandbox takes the smallest that holds its memory limit.
-const PACKED_CAPACITIES: [usize; 4] = [16 << 20, 128 << 20, 1 << 30, REACH_BYTES];
+/// The address space that a backend spends on a class of slots for unusually large memory limits.
+const LARGE_CLASS_BYTES: usize = 16 << 40;
 
 /// All that a guest may use. Threads, garbage collection, exceptions and 64-bit memories are left
 /// out: neither the slots nor the limits account for them.
@@ -33,22 +33,40 @@ pub(crate) enum Isolation {
     Checks,
     /// Everything that the code can reach outside its memory faults.
     Guards,
+    /// As with guards, but what it reaches may be other slots, which have other protection keys.
+    Keys,
+    /// Nothing does. This only models the cost of hardware that would.
+    Nothing,
 }
 
 impl Isolation {
-    /// The slots that such code may run in, smallest first.
-    pub fn layouts(self) -> Vec<Layout> {
+    /// The classes of slots that such code may run in, smallest first, and how many each has if the
+    /// usual ones have `slots`. A sandbox takes the first that holds its memory limit.
+    pub fn classes(self, slots: usize) -> Vec<(Layout, usize)> {
+        let large = |capacity: usize| slots.min(LARGE_CLASS_BYTES / capacity);
+        let (packed, striped) =
+            (|capacity| Layout::Packed { capacity }, |capacity| Layout::Striped { capacity });
         match self {
-            Self::Checks => PACKED_CAPACITIES.map(|capacity| Layout::Packed { capacity }).to_vec(),
-            Self::Guards => vec![Layout::Guarded],
+            Self::Checks | Self::Nothing => vec![
+                (packed(16 << 20), slots),
+                (packed(128 << 20), slots),
+                (packed(1 << 30), large(1 << 30)),
+                (packed(REACH_BYTES), large(REACH_BYTES)),
+            ],
+            Self::Guards => vec![(Layout::Guarded, slots)],
+            Self::Keys => vec![
+                (striped(128 << 20), slots),
+                (striped(1 << 30), large(1 << 30)),
+                (Layout::Guarded, large(REACH_BYTES)),
+            ],
         }
     }
 
-    /// The reservation and the guard that those slots have, and so that the code may count on.
+    /// The reservation and the guard that the code may count on.
     pub fn unchecked_reach(self) -> (usize, usize) {
         match self {
             Self::Checks => (0, 0),
-            Self::Guards => (REACH_BYTES, GUARD_BYTES),
+            Self::Guards | Self::Keys | Self::Nothing => (REACH_BYTES, GUARD_BYTES),
         }
     }
 
@@ -74,6 +92,9 @@ impl Isolation {
             .native_unwind_info(false)
             .wasm_backtrace_details(WasmBacktraceDetails::Disable)
             .wasm_backtrace_max_frames(NonZeroUsize::new(32));
+        // A core dump is the only way in which Wasmtime shows every global.
+        #[cfg(test)]
+        config.coredump_on_trap(true);
         config
     }
 }

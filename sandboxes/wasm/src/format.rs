@@ -1,10 +1,11 @@
 //! The bytes of a prepared artifact: a manifest, then the data segments, then the machine code.
 
+use berth_sandbox::Obstacle;
 use serde::{Deserialize, Serialize};
 use wasmtime::format_err;
 
 /// Part of the cache key. Raise it whenever this format or the rewriter's output changes.
-pub(crate) const VERSION: u32 = 4;
+pub(crate) const VERSION: u32 = 5;
 
 /// A memory's initial size, and the segments to write into it in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub(crate) struct Memory<Data> {
 pub(crate) struct Contents<'a> {
     /// In the order in which instantiation creates them.
     pub memories: Vec<Memory<&'a [u8]>>,
+    /// Why the code has nothing with which to rewind it, if it has not.
+    pub obstacle: Option<Obstacle>,
     pub code: &'a [u8],
 }
 
@@ -25,8 +28,8 @@ impl<'a> Contents<'a> {
             size: memory.size,
             segments: memory.segments.iter().map(|(offset, data)| (*offset, data.len())).collect(),
         };
-        let mut bytes =
-            postcard::to_stdvec(&self.memories.iter().map(lengths).collect::<Vec<_>>())?;
+        let memories: Vec<_> = self.memories.iter().map(lengths).collect();
+        let mut bytes = postcard::to_stdvec(&(memories, self.obstacle.map(Obstacle::name)))?;
         for (_, data) in self.memories.iter().flat_map(|memory| &memory.segments) {
             bytes.extend_from_slice(data);
         }
@@ -35,7 +38,12 @@ impl<'a> Contents<'a> {
     }
 
     pub fn decode(bytes: &'a [u8]) -> wasmtime::Result<Self> {
-        let (manifest, mut rest): (Vec<Memory<usize>>, _) = postcard::take_from_bytes(bytes)?;
+        let ((manifest, obstacle), mut rest): ((Vec<Memory<usize>>, Option<&str>), _) =
+            postcard::take_from_bytes(bytes)?;
+        let named = |name| Obstacle::ALL.iter().copied().find(|known| known.name() == name);
+        let obstacle = obstacle
+            .map(|name| named(name).ok_or_else(|| format_err!("{name} is unknown")))
+            .transpose()?;
         let mut memories = Vec::new();
         for Memory { size, segments } in manifest {
             let data =
@@ -44,6 +52,6 @@ impl<'a> Contents<'a> {
                 data.collect::<Option<_>>().ok_or_else(|| format_err!("a segment is cut off"))?;
             memories.push(Memory { size, segments });
         }
-        Ok(Self { memories, code: rest })
+        Ok(Self { memories, obstacle, code: rest })
     }
 }

@@ -1,31 +1,50 @@
 //! The Wasmtime backends: `wasi:http` 0.2 components, in slots from our own pool.
 
 mod backend;
+mod call;
 mod crossings;
 mod engine;
 mod format;
 mod host;
+mod instance;
+mod lease;
+mod making;
 mod prepare;
+mod program;
+mod renewing;
 mod sandbox;
+mod shelf;
 mod slots;
+mod steps;
 
 use berth_sandbox::Registration;
 
 use crate::backend::WasmBackend;
 use crate::engine::Isolation;
 
+macro_rules! registration {
+    ($name:literal, $isolation:expr) => {
+        Registration {
+            name: $name,
+            prepare: |artifact| prepare::prepare($isolation, artifact),
+            open: |options| WasmBackend::open($isolation, options),
+            crossings: || crossings::crossings($isolation),
+        }
+    };
+}
+
 /// Adjacent slots with no guards. Every access is checked against the memory's length.
-pub const PACKED: Registration = Registration {
-    name: "packed",
-    prepare: |artifact| prepare::prepare(Isolation::Checks, artifact),
-    open: |options| WasmBackend::open(Isolation::Checks, options),
-    crossings: || crossings::crossings(Isolation::Checks),
-};
+pub const PACKED: Registration = registration!("packed", Isolation::Checks);
 
 /// A 4 GiB reservation for each memory, between guard regions. Accesses are not checked.
-pub const GUARD: Registration = Registration {
-    name: "guard",
-    prepare: |artifact| prepare::prepare(Isolation::Guards, artifact),
-    open: |options| WasmBackend::open(Isolation::Guards, options),
-    crossings: || crossings::crossings(Isolation::Guards),
-};
+pub const GUARD: Registration = registration!("guard", Isolation::Guards);
+
+/// Adjacent slots with no guards, kept apart by protection keys. Accesses are not checked.
+pub const STRIPED: Registration = registration!("striped", Isolation::Keys);
+
+/// A model of what HFI hardware would cost: adjacent slots, no checks, no `mprotect`, and a fence at
+/// each entry and exit. **It isolates nothing**, so it may run only Berth's own workloads.
+pub const HFI_MODEL: Registration = registration!("hfi-model", Isolation::Nothing);
+
+#[cfg(test)]
+mod tests;

@@ -1,50 +1,82 @@
-//! One component instance, from instantiation to the cleaning of its slots.
+//! One request's use of an instance, from getting it to making way for the next.
 
-use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::mem;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use berth_pool::heap;
+use berth_pool::{Watch, heap};
 use berth_sandbox::response::Writer;
-use berth_sandbox::{ErrorKind, Failure, Invocation, Program, RequestBody, Sandbox};
-use http_body::Body;
-use parking_lot::Mutex;
-use wasmtime::{Store, ensure};
-use wasmtime_wasi::I32Exit;
-use wasmtime_wasi_http::WasiHttpView;
-use wasmtime_wasi_http::p2::bindings::http::types::{ErrorCode, Scheme};
-use wasmtime_wasi_http::p2::body::HyperOutgoingBody;
+use berth_sandbox::{ErrorKind, Failure, Obstacle, Renewal, RequestBody, Sandbox, Services};
 
-use crate::backend::WasmProgram;
-use crate::host::{self, Host, HostHeap, Upload};
-use crate::slots::{Leased, lease_is_used_up};
+use crate::call::{Call, Return};
+use crate::host::HostHeap;
+use crate::instance::Instance;
+use crate::lease::Lease;
+use crate::making::Making;
+use crate::program::Order;
+use crate::renewing::Renewing;
+use crate::shelf::Ready;
 
-type Guest = Pin<Box<dyn Future<Output = (Store<Host>, Result<(), Failure>)> + Send>>;
-
-/// What the guest leaves for the sandbox, which cannot reach into a store that is running.
-#[derive(Default)]
-struct Mailbox {
-    entered: OnceLock<Instant>,
-    response: Mutex<Option<Result<http::Response<HyperOutgoingBody>, ErrorCode>>>,
-}
+type Request = http::Request<RequestBody>;
 
 pub(crate) struct WasmSandbox {
-    guest: Option<Guest>,
-    /// Kept from the guest's end until the reset: dropping it makes an unfinished body look finished.
-    store: Option<Store<Host>>,
-    body: Option<HyperOutgoingBody>,
-    mailbox: Arc<Mailbox>,
+    order: Order,
+    phase: Phase,
     heap: HostHeap,
-    lease: Leased,
+    entered: Option<Instant>,
+}
+
+enum Phase {
+    Serving(Serving),
+    Renewing(Renewing),
+}
+
+struct Serving {
+    guest: Guest,
+    lease: Lease,
+    /// The instance's figures, as in [`Ready`].
+    heap_bytes: usize,
+    resident_bytes: usize,
+}
+
+enum Guest {
+    Making(Making, Option<Box<Request>>),
+    Called(Call),
+    Ended { instance: Box<Instance>, orderly: bool },
 }
 
 impl WasmSandbox {
-    pub fn new(program: Arc<WasmProgram>, lease: Leased, invocation: Invocation) -> Self {
-        let mailbox = Arc::new(Mailbox::default());
-        let heap = HostHeap::new(invocation.services.clone());
-        let guest = Box::pin(run(program, invocation, mailbox.clone()));
-        Self { guest: Some(guest), store: None, body: None, mailbox, heap, lease }
+    pub fn of_new(
+        order: Order,
+        lease: Lease,
+        request: Request,
+        services: Arc<dyn Services>,
+    ) -> Self {
+        let guest =
+            Guest::Making(Making::new(&order, Some(services.clone())), Some(Box::new(request)));
+        let serving = Serving { guest, lease, heap_bytes: 0, resident_bytes: 0 };
+        Self { order, phase: Phase::Serving(serving), heap: HostHeap::new(services), entered: None }
+    }
+
+    pub fn of_ready(
+        order: Order,
+        ready: Ready,
+        request: Request,
+        services: Arc<dyn Services>,
+    ) -> Result<Self, Failure> {
+        let Ready { mut instance, mut lease, heap_bytes, resident_bytes } = ready;
+        instance.store.data_mut().attach(services.clone())?;
+        let mut heap = HostHeap::new(services);
+        heap.charge(heap_bytes.cast_signed())?;
+        lease.watch = Watch::begin(order.program.berths.slots.kernel());
+        let serving = Serving {
+            guest: Guest::Called(Call::new(instance, request)),
+            lease,
+            heap_bytes,
+            resident_bytes,
+        };
+        Ok(Self { order, phase: Phase::Serving(serving), heap, entered: Some(Instant::now()) })
     }
 
     fn advance(
@@ -52,62 +84,47 @@ impl WasmSandbox {
         response: &mut Writer,
         context: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
-        let Some(guest) = &mut self.guest else { return Poll::Ready(Ok(())) };
-        let Poll::Ready((store, outcome)) = self.lease.enter(|| guest.as_mut().poll(context))
-        else {
-            // Taking a chunk wakes a guest that waits for room, so nothing more is needed to resume it.
-            return match self.forward(response, context, true) {
-                Poll::Ready(Err(failure)) => Poll::Ready(Err(failure)),
-                _ => Poll::Pending,
-            };
+        let Phase::Serving(Serving { guest, lease, heap_bytes, .. }) = &mut self.phase else {
+            return Poll::Ready(Ok(()));
         };
-        (self.guest, self.store) = (None, Some(store));
-        // What is left is at most the few chunks that a body buffers, so it need not wait for room.
-        match self.forward(response, context, false) {
-            Poll::Ready(Err(failure)) => Poll::Ready(Err(failure)),
-            _ => Poll::Ready(outcome),
+        if let Guest::Making(making, request) = guest {
+            let instance = ready!(making.poll(&self.order, lease, context))?;
+            let request =
+                request.take().ok_or_else(|| ErrorKind::Trap.because("the request is gone"))?;
+            *heap_bytes = making.heap_bytes;
+            *guest = Guest::Called(Call::new(instance, *request));
+            self.entered = Some(Instant::now());
         }
+        let Guest::Called(call) = guest else { return Poll::Ready(Ok(())) };
+        let Return { instance, orderly, outcome } = ready!(call.poll(lease, response, context));
+        if let Some(instance) = instance {
+            *guest = Guest::Ended { instance, orderly };
+        }
+        Poll::Ready(outcome)
     }
 
-    /// Passes on as much of the response as the guest has made.
-    fn forward(
-        &mut self,
-        response: &mut Writer,
-        context: &mut Context<'_>,
-        wait: bool,
-    ) -> Poll<Result<(), Failure>> {
-        match self.mailbox.response.lock().take() {
-            Some(Ok(answer)) => {
-                let (head, body) = answer.into_parts();
-                self.body = Some(body);
-                response.head(head)?;
-            }
-            Some(Err(code)) => {
-                let detail = format!("the handler gave an error in place of a response: {code}");
-                return Poll::Ready(Err(ErrorKind::NoResponse.because(detail)));
-            }
-            None => {}
-        }
-        while let Some(body) = &mut self.body {
-            if wait {
-                ready!(response.poll_ready(context));
-            }
-            let end = match ready!(Pin::new(body).poll_frame(context)) {
-                Some(Ok(frame)) => match frame.into_data() {
-                    Ok(chunk) => {
-                        // The connection frees the copy, so it is not the guest's to pay for.
-                        heap::unmeasured(|| response.write(&chunk))?;
-                        continue;
-                    }
-                    Err(frame) => response.finish(frame.into_trailers().ok()),
-                },
-                Some(Err(_)) => response.abandon(),
-                None => response.finish(None),
+    /// Ends the guest's turn, if it has not been ended, and takes what is left to do.
+    fn stop(&mut self) -> Renewing {
+        let spent = Phase::Renewing(Renewing::Done(Renewal::NewInstance(Obstacle::Stopped)));
+        let Serving { guest, lease, heap_bytes, resident_bytes } =
+            match mem::replace(&mut self.phase, spent) {
+                Phase::Serving(serving) => serving,
+                Phase::Renewing(renewing) => return renewing,
             };
-            self.body = None;
-            end?;
-        }
-        Poll::Ready(Ok(()))
+        let cause = match guest {
+            Guest::Ended { instance, orderly: true } => {
+                return Renewing::after_return(
+                    &self.order,
+                    Ready { instance, lease, heap_bytes, resident_bytes },
+                );
+            }
+            Guest::Ended { .. } => Obstacle::Trap,
+            Guest::Making(ref making, _) if making.has_failed() => Obstacle::Trap,
+            Guest::Making(..) | Guest::Called(_) => Obstacle::Stopped,
+        };
+        // A guest that exits does so on every request, and then gains from an instance made ahead.
+        let ahead = matches!(guest, Guest::Ended { .. });
+        Renewing::replacing(guest, lease, self.order.obstacle().unwrap_or(cause), ahead)
     }
 }
 
@@ -125,52 +142,26 @@ impl Sandbox for WasmSandbox {
     }
 
     fn entered(&self) -> Option<Instant> {
-        self.mailbox.entered.get().copied()
+        self.entered
     }
 
-    fn reset(&mut self) -> bool {
-        let running = (self.guest.take(), self.store.take());
-        if running.0.is_some() || running.1.is_some() {
-            self.lease.enter(|| drop(running));
-        }
-        self.lease.reset()
+    fn reset(&mut self, idle: bool) -> Option<Renewal> {
+        let renewing = self.stop().step(&self.order, idle);
+        let renewal = if let Renewing::Done(renewal) = renewing { Some(renewal) } else { None };
+        self.phase = Phase::Renewing(renewing);
+        renewal
     }
 }
 
-async fn run(
-    program: Arc<WasmProgram>,
-    invocation: Invocation,
-    mailbox: Arc<Mailbox>,
-) -> (Store<Host>, Result<(), Failure>) {
-    let Invocation { request, memory_limit, services } = invocation;
-    let mut store = host::store(program.handler.engine(), program.needs(), memory_limit, services);
-    let outcome = match handle(&program, &mut store, request, mailbox).await {
-        Ok(()) => Ok(()),
-        Err(error) if matches!(error.downcast_ref(), Some(I32Exit(0))) => Ok(()),
-        Err(error) => Err(match store.data().refusal() {
-            Some(refusal) => {
-                refusal.kind.because(format!("{}, and then: {error:#}", refusal.detail))
+impl Drop for WasmSandbox {
+    /// Unwinding a suspended guest runs on its stack, which is done only within its lease.
+    fn drop(&mut self) {
+        match &mut self.phase {
+            Phase::Serving(_) => drop(self.stop()),
+            Phase::Renewing(Renewing::MakingAhead { making, lease, .. }) => {
+                lease.enter(|| making.abandon())
             }
-            None => ErrorKind::Trap.because(format!("{error:#}")),
-        }),
-    };
-    (store, outcome)
-}
-
-async fn handle(
-    program: &WasmProgram,
-    store: &mut Store<Host>,
-    request: http::Request<RequestBody>,
-    mailbox: Arc<Mailbox>,
-) -> wasmtime::Result<()> {
-    let instance = program.handler.instantiate_async(&mut *store).await?;
-    ensure!(lease_is_used_up(), "the component created fewer memories than were prepared for it");
-    mailbox.entered.get_or_init(Instant::now);
-
-    let mut http = store.data_mut().http();
-    let request = http.new_incoming_request(Scheme::Http, request.map(Upload))?;
-    let out = http.new_response_outparam_from_callback(move |response| {
-        *mailbox.response.lock() = Some(response)
-    })?;
-    instance.wasi_http_incoming_handler().call_handle(store, request, out).await
+            Phase::Renewing(_) => {}
+        }
+    }
 }

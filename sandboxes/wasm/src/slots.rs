@@ -1,7 +1,7 @@
 //! Puts Wasmtime's memories and stacks in the pool's slots.
 //!
 //! Wasmtime asks for a memory without saying which store or module it is for. So a sandbox takes its
-//! slots beforehand as a [`Lease`], which is installed on the thread only while that sandbox runs.
+//! slots beforehand as a [`Lease`], whose [`Offer`] is on the thread only while that sandbox runs.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -11,27 +11,31 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_pool::{Error, Image, Options, Owner, Pool, Reset, Slot, Stack, StackPool, Stats};
+use berth_pool::{
+    Budget, Error, Image, Kernel, Layout, Options, Owner, Pool, Stack, StackPool, Stats,
+};
 use berth_sandbox::Prepared;
 use wasmtime::component::Component;
 use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, StackCreator, StackMemory, bail};
 
 use crate::engine::{Isolation, STACK_BYTES};
 use crate::format::Contents;
+use crate::lease::{Lease, Shared};
 
 /// What each worker's warm stacks may keep resident.
 const WARM_STACK_BYTES: usize = 128 << 20;
 
 thread_local! {
-    static LEASE: Cell<Option<Box<Lease>>> = const { Cell::new(None) };
+    static OFFER: Cell<Option<Box<Offered>>> = const { Cell::new(None) };
 }
 
 /// An engine together with the only slots that its code can be given. Both come from one
-/// [`Isolation`], and nothing outside this module can make a memory creator or a lease.
+/// [`Isolation`], and nothing outside this module can make a memory creator.
 pub(crate) struct Slots {
     isolation: Isolation,
     engine: Engine,
-    pools: Vec<Pool>,
+    kernel: Arc<Kernel>,
+    pools: Vec<(Layout, Pool)>,
     stacks: StackPool,
 }
 
@@ -41,22 +45,26 @@ impl Slots {
         config
             .with_host_memory(Arc::new(FromLease(isolation)))
             .with_host_stack(Arc::new(FromLease(isolation)));
-        let pools = isolation.layouts().into_iter().map(|layout| Pool::new(layout, options));
-        let stack_options = Options {
-            keep_total_bytes: options.workers * WARM_STACK_BYTES,
-            kept_bytes: Arc::default(),
-            ..options.clone()
-        };
+        let pools = isolation.classes(options.slots).into_iter().map(|(layout, slots)| {
+            Pool::new(layout, &Options { slots, ..options.clone() }).map(|pool| (layout, pool))
+        });
+        let stack_options =
+            Options { kept: Budget::new(options.workers * WARM_STACK_BYTES), ..options.clone() };
         Ok(Self {
             isolation,
             engine: Engine::new(&config)?,
-            pools: pools.collect::<Result<_, _>>()?,
+            kernel: options.kernel.clone(),
+            pools: pools.collect::<Result<_, Error>>()?,
             stacks: StackPool::new(STACK_BYTES, &stack_options)?,
         })
     }
 
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
     }
 
     /// Maps the prepared code. Wasmtime refuses code that was compiled for another reach.
@@ -74,84 +82,89 @@ impl Slots {
         owner: Owner,
         images: &[Arc<Image>],
         limit: usize,
-    ) -> Result<Leased, Error> {
-        let fitting = self.pools.iter().find(|pool| pool.capacity() >= limit).or(self.pools.last());
-        let pool = fitting.ok_or(Error::Exhausted)?;
-        Ok(Leased(Some(Box::new(Lease {
-            isolation: self.isolation,
-            unused: images
-                .iter()
-                .map(|image| pool.take(worker, image))
-                .collect::<Result<_, _>>()?,
-            stack: Some(self.stacks.take(worker, owner)?),
-            returned: Vec::new(),
-        }))))
+    ) -> Result<Lease, Error> {
+        // A guest has one key. Were it given one for each memory, each could reach the others' twins.
+        let suits = |(layout, pool): &&(Layout, Pool)| {
+            pool.capacity() >= limit
+                && (images.len() <= 1 || !matches!(layout, Layout::Striped { .. }))
+        };
+        let (_, pool) =
+            self.pools.iter().find(suits).or(self.pools.last()).ok_or(Error::Exhausted)?;
+        let stack = self.stacks.take(worker, owner)?;
+        let slots = images.iter().map(|image| pool.take(worker, image));
+        Ok(Lease::new(self.isolation, slots.collect::<Result<_, _>>()?, stack))
     }
 
     pub fn sweep(&self, idle: Duration) {
-        self.pools.iter().for_each(|pool| pool.sweep(idle));
+        self.pools.iter().for_each(|(_, pool)| pool.sweep(idle));
         self.stacks.sweep(idle);
     }
 
-    /// Every pool has a slot for each one that the server admits, so they count as one.
-    pub fn stats(&self, slots: usize) -> Stats {
-        let all: Stats = self.pools.iter().map(Pool::stats).sum();
-        Stats { free: slots.saturating_sub(all.busy + all.warm + all.dirty + all.retired), ..all }
+    pub fn stats(&self) -> Stats {
+        self.pools.iter().map(|(_, pool)| pool.stats()).sum()
     }
 }
 
-struct Lease {
+struct Offered {
     isolation: Isolation,
-    unused: VecDeque<Slot>,
-    stack: Option<Stack>,
-    returned: Vec<Reset>,
+    memories: VecDeque<Shared>,
+    stack: Option<Arc<Stack>>,
 }
 
-/// One sandbox's slots. It is empty only while the sandbox runs.
-pub(crate) struct Leased(Option<Box<Lease>>);
+/// The parts of a lease that Wasmtime may still ask for. It is empty only while it is on the thread.
+pub(crate) struct Offer(Option<Box<Offered>>);
 
-impl Leased {
-    /// Runs `work` with the lease installed, and removes it afterwards even if `work` panics.
-    pub fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        struct Leave<'a>(&'a mut Leased, Option<Box<Lease>>);
+impl Offer {
+    pub fn new(isolation: Isolation, slots: &[Shared], stack: &Arc<Stack>) -> Self {
+        let memories = slots.iter().cloned().collect();
+        Self(Some(Box::new(Offered { isolation, memories, stack: Some(stack.clone()) })))
+    }
+
+    /// Runs `work` with the offer on the thread, and removes it afterwards even if `work` panics.
+    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        struct Leave<'a>(&'a mut Offer, Option<Box<Offered>>);
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
-                self.0.0 = LEASE.replace(self.1.take());
+                self.0.0 = OFFER.replace(self.1.take());
             }
         }
-        let outer = LEASE.replace(self.0.take());
+        let outer = OFFER.replace(self.0.take());
         let _leave = Leave(self, outer);
         work()
     }
 
-    /// Does one step of cleaning the slots that Wasmtime has let go of. Says whether none is left.
-    pub fn reset(&mut self) -> bool {
-        let Some(lease) = &mut self.0 else { return true };
-        lease.returned.extend(lease.unused.drain(..).map(Slot::reset));
-        lease.returned.pop_if(Reset::step);
-        lease.returned.is_empty()
+    /// Whether Wasmtime has taken all the memories.
+    pub fn is_used_up(&self) -> bool {
+        self.0.as_ref().is_some_and(|offered| offered.memories.is_empty())
     }
 }
 
-/// Whether the running sandbox has been given all the memories of its lease.
-pub(crate) fn lease_is_used_up() -> bool {
-    with_lease(|lease| lease.unused.is_empty()) == Some(true)
+// Never inlined: a caller on a fiber can resume on another thread, and must not reuse the address
+// of the first thread's offer.
+#[inline(never)]
+fn take_offered<T>(take: impl FnOnce(&mut Offered) -> Option<T>) -> Option<T> {
+    let mut offered = OFFER.try_with(Cell::take).ok()??;
+    let taken = take(&mut offered);
+    OFFER.set(Some(offered));
+    taken
 }
 
-// Never inlined: a caller on a fiber can resume on another thread, and must not reuse the address
-// of the first thread's lease.
-#[inline(never)]
-fn with_lease<T>(work: impl FnOnce(&mut Lease) -> T) -> Option<T> {
-    let mut lease = LEASE.try_with(Cell::take).ok()??;
-    let result = work(&mut lease);
-    LEASE.set(Some(lease));
-    Some(result)
+/// Waits for all earlier instructions. Elsewhere than on x86-64 it is only a memory barrier.
+pub(crate) fn fence_speculation() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    unsafe {
+        std::arch::x86_64::_mm_lfence()
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }
 
 struct FromLease(Isolation);
 
 // SAFETY: a memory is refused unless its slot was laid out for this engine's `Isolation`, and the
-// code counts on no more than that layout has. The slot starts as zeros but for the data segments
+// code counts on no more than that layout has, except under `Isolation::Nothing`, which no server offers.
+// The slot starts as zeros but for the data segments
 // that `prepare` took out of the module, so the module sees what Wasmtime would have set up.
 unsafe impl MemoryCreator for FromLease {
     fn new_memory(
@@ -165,47 +178,35 @@ unsafe impl MemoryCreator for FromLease {
         if (reserved.unwrap_or(0), guard) != self.0.unchecked_reach() {
             return Err("the code counts on a guard that its slot does not have".into());
         }
-        let next = |lease: &mut Lease| {
-            let suits = lease.isolation == self.0;
-            lease.unused.pop_front_if(|slot| suits && slot.size() == minimum)
+        let next = |offered: &mut Offered| {
+            let suits = offered.isolation == self.0;
+            offered.memories.pop_front_if(|slot| suits && slot.lock().size() == minimum)
         };
-        let slot = with_lease(next).flatten().ok_or("the lease holds no such memory")?;
-        Ok(Box::new(Memory { start: slot.as_ptr().expose_provenance(), slot: Some(slot) }))
+        Ok(Box::new(Memory(take_offered(next).ok_or("the lease holds no such memory")?)))
     }
 }
 
-struct Memory {
-    start: usize,
-    /// `None` only while dropping.
-    slot: Option<Slot>,
-}
+struct Memory(Shared);
 
-// SAFETY: the slot is this memory's alone until it is dropped and never moves. Its first `size` bytes
-// are accessible, and `Slot::grow` refuses any size beyond its capacity.
+// SAFETY: the slot is given to no other memory, is not cleaned before this one is dropped, and never
+// moves. Its first `size` bytes are accessible within the lease, and `Slot::grow` refuses any size
+// beyond its capacity. The lease touches it only between calls. It then shrinks it too, and until
+// Wasmtime has read the new length, only the glue runs, which accesses no memory.
 unsafe impl LinearMemory for Memory {
     fn byte_size(&self) -> usize {
-        self.slot.as_ref().map_or(0, Slot::size)
+        self.0.lock().size()
     }
 
     fn byte_capacity(&self) -> usize {
-        self.slot.as_ref().map_or(0, Slot::capacity)
+        self.0.lock().capacity()
     }
 
     fn grow_to(&mut self, size: usize) -> wasmtime::Result<()> {
-        let Some(slot) = &mut self.slot else { bail!("the memory is gone") };
-        Ok(slot.grow(size)?)
+        Ok(self.0.lock().grow(size)?)
     }
 
     fn as_ptr(&self) -> *mut u8 {
-        ptr::with_exposed_provenance_mut(self.start)
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        // Outside a lease, the slot is cleaned right here.
-        let reset = self.slot.take().map(Slot::reset);
-        with_lease(|lease| lease.returned.extend(reset));
+        self.0.lock().as_ptr()
     }
 }
 
@@ -214,16 +215,16 @@ impl Drop for Memory {
 unsafe impl StackCreator for FromLease {
     fn new_stack(&self, size: usize, zeroed: bool) -> wasmtime::Result<Box<dyn StackMemory>> {
         // A store keeps its stack from one call to the next, so it asks only once.
-        match with_lease(|lease| lease.stack.take()).flatten() {
+        match take_offered(|offered| offered.stack.take()) {
             Some(stack) if !zeroed && stack.addresses().len() >= size => Ok(Box::new(Fiber(stack))),
             _ => bail!("the lease holds no such stack"),
         }
     }
 }
 
-struct Fiber(Stack);
+struct Fiber(Arc<Stack>);
 
-// SAFETY: the addresses are those of the stack that this value owns, which never moves.
+// SAFETY: the addresses are those of the stack that this value keeps from the pool, which never moves.
 unsafe impl StackMemory for Fiber {
     fn top(&self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(self.0.addresses().end)

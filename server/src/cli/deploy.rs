@@ -57,6 +57,9 @@ struct Change {
     /// Remove all its routes
     #[arg(long, conflicts_with = "route")]
     no_routes: bool,
+    /// With false, every request gets a new instance instead of a rewound one
+    #[arg(long, value_name = "BOOL")]
+    rewind: Option<bool>,
     /// Give the new version no traffic yet
     #[arg(long)]
     no_activate: bool,
@@ -79,6 +82,9 @@ impl Change {
     fn patch(&self, mut patch: Value) -> Value {
         if let Some(backend) = &self.backend {
             patch["backend"] = backend.as_str().into();
+        }
+        if let Some(rewind) = self.rewind {
+            patch["rewind"] = rewind.into();
         }
         if self.no_routes || !self.route.is_empty() {
             patch["routes"] = json!(self.route);

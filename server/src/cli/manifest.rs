@@ -23,6 +23,7 @@ pub(super) struct Manifest {
     pub artifact: Option<PathBuf>,
     backend: Option<String>,
     routes: Option<Vec<Route>>,
+    rewind: Option<bool>,
     limits: Option<Limits>,
     env: Option<BTreeMap<String, Variable>>,
 }
@@ -80,7 +81,7 @@ impl Manifest {
     /// The merge patch that makes each setting that is written here exactly so, and leaves the others.
     /// `present` is the function's settings now.
     pub fn patch(&self, present: &Value) -> Value {
-        let mut patch = json!({"backend": self.backend, "routes": self.routes, "limits": self.limits, "env": self.env});
+        let mut patch = json!({"backend": self.backend, "routes": self.routes, "rewind": self.rewind, "limits": self.limits, "env": self.env});
         patch.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
         if let Some(env) = patch.get_mut("env").and_then(Value::as_object_mut) {
             let names = present["env"].as_object().into_iter().flat_map(|present| present.keys());

@@ -71,6 +71,7 @@ settings!(Limits {
 settings!(Pool {
     slots: usize = 4096,
     memory_mib: usize = (host::memory_bytes() / 2) >> 20,
+    rewind: bool = true,
     cleaning: Cleaning = Cleaning::Auto,
     batch: usize = 64,
     keep_slot_mib: usize = 16,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use berth_sandbox::{ErrorKind, Failure, Needs, Program, RequestBody, response};
+use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, Program, RequestBody, response};
 use berth_scheduler::{Demand, Permit};
 use http::request::Parts;
 use http::{Request, Response, Version};
@@ -90,10 +90,17 @@ async fn start(
     let flight = Flight::new(release, client.worker.clone(), permit, log);
     let (writer, reader) = response::channel(&head.method);
     let body = RequestBody::new(Limited { body, remaining, flight: flight.clone() });
+    let invocation = Invocation {
+        request: Request::from_parts(head, body),
+        memory_limit: flight.release.limits.memory_bytes(),
+        version: flight.release.owner,
+        rewind: flight.release.may_rewind(&client.front.config),
+        services: flight.clone(),
+    };
     let job = Job::new(
         flight.clone(),
         program,
-        Request::from_parts(head, body),
+        invocation,
         writer,
         exchange.arrived,
         exchange.span.clone(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use berth_pool::{Feature, Kernel, Options};
+use berth_pool::{Budget, Feature, Kernel, Options};
 use berth_scheduler::{Admission, Capacity};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -110,18 +110,21 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
     registry.save_usage().await.context("cannot save the last seconds of usage")
 }
 
+/// Its code's three sections, and an image.
+const MAPPINGS_PER_PROGRAM: usize = 4;
+
 fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
     let pool = &config.pool;
-    let kernel = Kernel::probe(&pool.without);
+    let kernel = Kernel::probe_leaving(&pool.without, MAPPINGS_PER_PROGRAM * config.code.loaded);
     for feature in Feature::ALL.into_iter().filter(|&feature| !kernel.has(feature)) {
-        tracing::info!(feature = %serde_json::json!(feature), "using the fallback for a kernel feature");
+        tracing::info!(feature = %serde_json::json!(feature), "doing without a kernel feature");
     }
     let backends = Backends::open(&Options {
         workers: config.workers,
         cleaning: pool.cleaning,
         batch: pool.batch,
         keep_slot_bytes: pool.keep_slot_mib << 20,
-        keep_total_bytes: pool.keep_total_mib << 20,
+        kept: Budget::new(pool.keep_total_mib << 20),
         ..Options::new(kernel, pool.slots)
     });
     BackendId::named(&config.backend)

@@ -1,14 +1,14 @@
 //! The Prometheus page: the workers' counters summed, and the pools' and admission's gauges.
 
 use berth_pool::{BATCH_BUCKETS, Stats};
-use berth_sandbox::ErrorKind;
+use berth_sandbox::{ErrorKind, Obstacle, Renewal};
 use berth_scheduler::Usage;
 use prometheus::TextEncoder;
 use prometheus::proto::{
     Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
 };
 
-use super::recorder::{BOUNDS_US, BackendCounts, Durations, Phases, Recorder};
+use super::recorder::{BOUNDS_US, BackendCounts, Durations, Phases, Recorder, Renewals};
 use crate::backends::{BackendId, Backends};
 use crate::name::Name;
 
@@ -27,12 +27,18 @@ const PHASES: Family =
 const PREEMPTIONS: Family = Family("berth_preemptions_total", "Slices that the timer ended.");
 const SLOTS: Family = Family("berth_slots", "Slots in each state.");
 const RESETS: Family = Family("berth_slot_resets_total", "Slots cleaned, by method.");
+const RENEWALS: Family =
+    Family("berth_sandbox_resets_total", "Sandboxes rewound, or replaced and why.");
 const BATCHES: Family = Family("berth_teardown_batch_slots", "Slots in each teardown batch.");
 const FUNCTION_REQUESTS: Family =
     Family("berth_function_requests_total", "Requests routed to each function.");
 const FUNCTION_CPU: Family = Family(
     "berth_function_cpu_seconds_total",
     "CPU time of each function, host calls and cleaning included.",
+);
+const FUNCTION_RENEWALS: Family = Family(
+    "berth_function_resets_total",
+    "Each function's sandboxes rewound, or replaced and why.",
 );
 const QUEUED: Family =
     Family("berth_queued_requests", "Requests that wait for a slot or for memory.");
@@ -88,15 +94,36 @@ struct Page(Vec<MetricFamily>);
 impl Page {
     fn functions(&mut self, recorder: &Recorder, tenant: Option<&Name>) {
         for (place, [tenant, function]) in recorder.series.list(tenant) {
-            let (mut requests, mut cpu) = (0, 0.0);
+            let (mut requests, mut cpu, mut renewals) = (0, 0.0, Renewals::default());
             for shard in &recorder.shards {
                 if let Some(counts) = shard.0.lock().function(place) {
                     (requests, cpu) = (requests + counts.requests, cpu + counts.cpu.as_secs_f64());
+                    renewals.add(&counts.renewals);
                 }
             }
             let labels = [("tenant", tenant.as_str()), ("function", &function)];
             self.counter(&FUNCTION_REQUESTS, &labels, requests as f64);
             self.counter(&FUNCTION_CPU, &labels, cpu);
+            self.renewals(
+                &FUNCTION_RENEWALS,
+                &labels,
+                renewals.all().filter(|(_, count)| *count > 0),
+            );
+        }
+    }
+
+    fn renewals(
+        &mut self,
+        family: &Family,
+        labels: Labels<'_>,
+        counts: impl Iterator<Item = (Renewal, u64)>,
+    ) {
+        for (renewal, count) in counts {
+            let own = [
+                ("method", renewal.method()),
+                ("reason", renewal.obstacle().map_or("none", Obstacle::name)),
+            ];
+            self.counter(family, &[labels, &own].concat(), count as f64);
         }
     }
 
@@ -138,7 +165,12 @@ impl Page {
         ] {
             self.gauge(&SLOTS, &[backend, ("state", state)], count);
         }
-        for (method, count) in [("copy", pool.copied), ("teardown", pool.torn_down)] {
+        let mut renewals = Renewals::default();
+        workers.iter().for_each(|counts| renewals.add(&counts.renewals));
+        self.renewals(&RENEWALS, &[backend], renewals.all());
+        for (method, count) in
+            [("rewind", pool.rewound), ("copy", pool.copied), ("teardown", pool.torn_down)]
+        {
             self.counter(&RESETS, &[backend, ("method", method)], count as f64);
         }
         let bounds = BATCH_BUCKETS.map(f64::from);

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use berth_sandbox::ErrorKind;
+use berth_sandbox::{ErrorKind, Obstacle, Renewal};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::series::{Index, Place};
 use super::window::Window;
-use crate::backends::{BackendId, REGISTERED};
+use crate::backends::REGISTERED;
 use crate::config;
 use crate::registry::Release;
 
@@ -46,6 +46,25 @@ impl Durations {
     }
 }
 
+/// How many sandboxes were rewound, and then how many were replaced for each obstacle.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Renewals([u64; 1 + Obstacle::ALL.len()]);
+
+impl Renewals {
+    fn record(&mut self, renewal: Renewal) {
+        self.0[renewal.obstacle().map_or(0, |obstacle| 1 + obstacle as usize)] += 1;
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(total, count)| *total += count);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Renewal, u64)> {
+        let replaced = Obstacle::ALL.iter().copied().map(Renewal::NewInstance);
+        [Renewal::Rewind].into_iter().chain(replaced).zip(self.0)
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct BackendCounts {
     pub ok: u64,
@@ -53,6 +72,7 @@ pub(super) struct BackendCounts {
     pub latency: Durations,
     pub phases: [Durations; Phases::NAMES.len()],
     pub preemptions: u64,
+    pub renewals: Renewals,
 }
 
 #[derive(Default)]
@@ -60,13 +80,14 @@ pub(super) struct FunctionCounts {
     serial: u64,
     pub requests: u64,
     pub cpu: Duration,
+    pub renewals: Renewals,
     pub window: Window,
 }
 
 /// One worker's counters.
 #[derive(Default)]
 pub(super) struct Shard {
-    /// By [`BackendId`], and then one for the requests that reached no function.
+    /// By backend, and then one for the requests that reached no function.
     pub backends: [(BackendCounts, Window); REGISTERED.len() + 1],
     /// By series. It may be shorter than the list of them.
     functions: Vec<FunctionCounts>,
@@ -142,9 +163,12 @@ impl WorkerRecorder<'_> {
     }
 
     /// A sandbox has been cleaned.
-    pub fn phases(self, backend: BackendId, phases: &Phases) {
+    pub fn sandbox(self, release: &Release, phases: &Phases, renewal: Renewal) {
         let Some(mut shard) = self.shard() else { return };
-        let histograms = &mut shard.backends[backend.index()].0.phases;
+        self.function(&mut shard, release).renewals.record(renewal);
+        let BackendCounts { phases: histograms, renewals, .. } =
+            &mut shard.backends[release.backend().index()].0;
+        renewals.record(renewal);
         for (histogram, duration) in
             histograms.iter_mut().zip([phases.queue, phases.start, phases.run, phases.reset])
         {

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use berth_sandbox::response::Writer;
-use berth_sandbox::{ErrorKind, Failure, Invocation, Program, RequestBody, Sandbox, slice};
+use berth_sandbox::{ErrorKind, Failure, Invocation, Obstacle, Program, Renewal, Sandbox, slice};
 use tokio::time::Sleep;
 use tracing::Span;
 
@@ -25,16 +25,31 @@ pub(super) enum Progress {
     Done,
 }
 
+/// What a job is told as it gets the worker.
+pub(super) struct Turn {
+    pub worker: usize,
+    /// Whether it has waited too long for its first slice.
+    pub late: bool,
+    /// What it has used so far.
+    pub cpu: Duration,
+    /// Whether a guest that ends is to be cleaned in the same slice.
+    pub clean: bool,
+    /// Whether nothing else waits for this worker.
+    pub idle: bool,
+}
+
 pub struct Job {
     pub(super) flight: Arc<Flight>,
     pub(super) arrived: Instant,
     /// Present until the first slice. A queued request holds no slot yet.
-    unstarted: Option<(Arc<dyn Program>, http::Request<RequestBody>)>,
+    unstarted: Option<(Arc<dyn Program>, Invocation)>,
     sandbox: Option<Box<dyn Sandbox>>,
     response: Writer,
     /// Set only for a guest that outlasts its first slice.
     alarm: Option<Pin<Box<Sleep>>>,
     succeeded: Option<bool>,
+    /// It stays as it begins only if the cleaning panics.
+    renewal: Renewal,
     started: Option<Instant>,
     phases: Phases,
     span: Span,
@@ -44,7 +59,7 @@ impl Job {
     pub fn new(
         flight: Arc<Flight>,
         program: Arc<dyn Program>,
-        request: http::Request<RequestBody>,
+        invocation: Invocation,
         response: Writer,
         arrived: Instant,
         span: Span,
@@ -52,26 +67,21 @@ impl Job {
         Box::new(Self {
             flight,
             arrived,
-            unstarted: Some((program, request)),
+            unstarted: Some((program, invocation)),
             sandbox: None,
             response,
             alarm: None,
             succeeded: None,
+            renewal: Renewal::NewInstance(Obstacle::Trap),
             started: None,
             phases: Phases::default(),
             span,
         })
     }
 
-    /// Runs one slice, having used `cpu` so far. With `clean`, a guest that ends is cleaned in the
-    /// same slice. A panic in a backend fails this request alone.
-    pub(super) fn run(
-        &mut self,
-        worker: usize,
-        late: bool,
-        cpu: Duration,
-        clean: bool,
-    ) -> Progress {
+    /// Runs one slice. A panic in a backend fails this request alone.
+    pub(super) fn run(&mut self, turn: Turn) -> Progress {
+        let Turn { worker, late, cpu, clean, idle } = turn;
         let span = self.span.clone();
         let _entered = span.enter();
         if self.succeeded.is_none() {
@@ -87,7 +97,7 @@ impl Job {
                 return Progress::Ended;
             }
         }
-        catch_unwind(AssertUnwindSafe(|| self.clean())).unwrap_or(Progress::Done)
+        catch_unwind(AssertUnwindSafe(|| self.clean(idle))).unwrap_or(Progress::Done)
     }
 
     /// `None` when the guest has returned.
@@ -105,17 +115,12 @@ impl Job {
             return Err(ErrorKind::CpuLimit
                 .because(format!("the guest used its {} ms of CPU time", limits.cpu_ms)));
         }
-        if let Some((program, request)) = self.unstarted.take() {
+        if let Some((program, invocation)) = self.unstarted.take() {
             if late {
                 return Err(ErrorKind::Overloaded
                     .because("the request waited scheduler.queue_ms for a core"));
             }
             self.started = Some(Instant::now());
-            let invocation = Invocation {
-                request,
-                memory_limit: limits.memory_bytes(),
-                services: flight.clone(),
-            };
             self.sandbox = Some(program.start(worker, invocation)?);
         }
         let Some(sandbox) = &mut self.sandbox else { return Ok(None) };
@@ -171,11 +176,12 @@ impl Job {
         };
     }
 
-    fn clean(&mut self) -> Progress {
+    fn clean(&mut self, idle: bool) -> Progress {
         let Some(sandbox) = &mut self.sandbox else { return Progress::Done };
         let began = Instant::now();
         let progress = loop {
-            if sandbox.reset() {
+            if let Some(renewal) = sandbox.reset(idle) {
+                self.renewal = renewal;
                 break Progress::Done;
             }
             if slice::expired() {
@@ -195,8 +201,8 @@ impl Job {
         let release = &self.flight.release;
         if let Some(sandbox) = self.sandbox.take() {
             let _ = catch_unwind(AssertUnwindSafe(|| drop(sandbox)));
-            recorder.phases(release.backend(), &self.phases);
-            release.ran(cpu);
+            recorder.sandbox(release, &self.phases, self.renewal);
+            release.ran(cpu, self.renewal);
         }
         if self.succeeded == Some(true) {
             release.forecast.learn(cpu);

@@ -9,7 +9,7 @@ use berth_scheduler::Reason;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::oneshot;
 
-use super::job::Progress;
+use super::job::{Progress, Turn};
 use super::tick::Tick;
 use super::{Task, Worker};
 
@@ -57,8 +57,13 @@ fn take_turn(worker: &Arc<Worker>, mut task: Task) {
     loop {
         // When nothing like it is waiting, a response goes out before its slot is cleaned.
         let more = scheduler.has_arrival(worker.index, task.tenant());
-        let (late, used) = (task.is_late(), task.cpu());
-        let progress = task.job.run(worker.index, late, used, more);
+        let progress = task.job.run(Turn {
+            worker: worker.index,
+            late: task.is_late(),
+            cpu: task.cpu(),
+            clean: more,
+            idle: scheduler.waiting(worker.index) == 0,
+        });
         let before = std::mem::replace(&mut mark, thread_cpu());
         let cpu = mark.saturating_sub(before) + task.job.cpu_elsewhere();
         scheduler.charge(worker.index, &mut task, cpu);

@@ -94,7 +94,8 @@ fn every_workload_gives_the_native_answer_on_every_backend() {
 #[test]
 fn a_run_gives_tables_histograms_and_a_report_that_compare_can_read() {
     let operator = Operator::new();
-    let table = &operator.tables("--workloads hello,sha256 --duration 1s --rounds 2")[0];
+    let table = &operator
+        .tables("--workloads hello,sha256 --backends packed,guard --duration 1s --rounds 2")[0];
     assert_eq!(
         column(table, "server"),
         ["berth packed", "berth guard", "hyper alone", "berth packed", "berth guard"]
@@ -173,6 +174,7 @@ fn the_other_suites_run_and_fill_their_tables() {
         ("growth", "step_ns", 1),
         ("transitions", "each_ns", 5),
         ("density --sandboxes 50", "held", 1),
+        ("hfi --workloads hello,sha256", "hfi_gain", 4),
         ("functions --functions 10 --workloads hello", "ready_ms", 2),
         ("neighbour", "p99_ms", 7),
     ] {
@@ -182,6 +184,21 @@ fn the_other_suites_run_and_fill_their_tables() {
         let figures = column(&tables[0], figure);
         assert!(figures.len() == rows && !figures.contains(&Value::Null), "{figures:?}");
     }
+}
+
+#[test]
+fn the_model_of_hfi_runs_only_the_built_in_workloads() {
+    let operator = Operator::new();
+    let tables =
+        operator.tables("--backends hfi-model --workloads hello --duration 100ms --rounds 1");
+    assert_eq!((tables.len(), column(&tables[0], "backend").pop()), (1, Some(json!("hfi-model"))));
+    for arguments in ["--backends hfi-model --function own.wasm", "neighbour --backends hfi-model"]
+    {
+        assert!(operator.attempt(arguments).stderr.contains("only the built-in workloads"));
+    }
+    assert!(
+        operator.attempt("hfi --function own.wasm").stderr.contains("--function and --url are for")
+    );
 }
 
 #[test]

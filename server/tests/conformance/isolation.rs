@@ -15,6 +15,9 @@ const LARGE_IMAGE: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cleaning {
+    Rewind,
+    /// The same, on a kernel that cannot tell when a scan is needless.
+    RewindScanning,
     Copy,
     Teardown,
     /// Whatever the server chooses on a kernel with none of the newer calls.
@@ -25,7 +28,11 @@ enum Cleaning {
 fn run(target: Target, cleaning: Cleaning, slots: u32, case: fn(&Server)) {
     let launch = target.launch().set("workers", 1).set("pool.slots", slots);
     let launch = match cleaning {
-        Cleaning::Copy => launch.set("pool.cleaning", "copy"),
+        Cleaning::Rewind => launch.set("pool.cleaning", "copy"),
+        Cleaning::RewindScanning => {
+            launch.set("pool.cleaning", "copy").set("pool.without", ["fault-counts"])
+        }
+        Cleaning::Copy => launch.set("pool.cleaning", "copy").set("pool.rewind", false),
         Cleaning::Teardown => launch.set("pool.cleaning", "teardown"),
         Cleaning::OldKernel => {
             launch.set("pool.without", ["pagemap-scan", "process-madvise", "guard-markers"])
@@ -33,8 +40,11 @@ fn run(target: Target, cleaning: Cleaning, slots: u32, case: fn(&Server)) {
     };
     let server = match launch.try_start() {
         Ok(server) => server,
-        Err(log) if cleaning == Cleaning::Copy && log.contains("PAGEMAP_SCAN") => {
-            return skip("cleaning by copy", "this kernel lacks PAGEMAP_SCAN (Linux 6.7)");
+        Err(log) if log.contains("PAGEMAP_SCAN") => {
+            return skip(
+                "rewind, and cleaning by copy",
+                "this kernel lacks PAGEMAP_SCAN (Linux 6.7)",
+            );
         }
         Err(log) => panic!("the server did not start:\n{log}"),
     };
@@ -44,12 +54,14 @@ fn run(target: Target, cleaning: Cleaning, slots: u32, case: fn(&Server)) {
         let labels = [("backend", target.backend), ("method", method)];
         server.metric("berth_slot_resets_total", &labels)
     };
-    if cleaning == Cleaning::Copy {
-        eventually("a slot is cleaned by copy", || resets("copy") > 0.0);
-    } else {
-        eventually("a slot is torn down", || resets("teardown") > 0.0);
-        assert_eq!(resets("copy"), 0.0);
-    }
+    let methods = ["rewind", "copy", "teardown"];
+    let chosen = match cleaning {
+        Cleaning::Rewind | Cleaning::RewindScanning => 0,
+        Cleaning::Copy => 1,
+        Cleaning::Teardown | Cleaning::OldKernel => 2,
+    };
+    eventually("a slot is cleaned as asked", || resets(methods[chosen]) > 0.0);
+    assert!(methods[..chosen].iter().all(|method| resets(method) == 0.0));
     assert_eq!(server.metric("berth_slots", &[("state", "retired")]), 0.0);
 }
 
@@ -59,6 +71,12 @@ macro_rules! under_every_cleaning {
         $(mod $case {
             use super::{Cleaning, Target, run};
 
+            fn rewind(target: Target) {
+                run(target, Cleaning::Rewind, $slots, super::$case);
+            }
+            fn rewind_scanning(target: Target) {
+                run(target, Cleaning::RewindScanning, $slots, super::$case);
+            }
             fn copy(target: Target) {
                 run(target, Cleaning::Copy, $slots, super::$case);
             }
@@ -68,7 +86,7 @@ macro_rules! under_every_cleaning {
             fn old_kernel(target: Target) {
                 run(target, Cleaning::OldKernel, $slots, super::$case);
             }
-            matrix!(copy, teardown, old_kernel);
+            matrix!(rewind, rewind_scanning, copy, teardown, old_kernel);
         })+
     };
 }

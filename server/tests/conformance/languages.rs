@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::matrix::Target;
+use crate::rewind::can_rewind;
 use crate::rig::{MIB, guests, pattern};
 
 matrix!(rust, javascript, python);
@@ -42,5 +43,8 @@ fn greets_counts_and_echoes(target: Target, language: &str) {
 
     for _ in 0..20 {
         assert_eq!(function.get("/count").ok(), "1\n");
+    }
+    if can_rewind() {
+        server.await_metric("berth_function_resets_total", &[("method", "rewind")], 24);
     }
 }

@@ -32,6 +32,7 @@ mod metrics;
 mod releases;
 mod requests;
 mod responses;
+mod rewind;
 mod routing;
 mod scheduling;
 mod secrets;

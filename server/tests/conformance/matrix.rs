@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::rig::{Launch, Server};
+use berth_pool::{Feature, Kernel};
+
+use crate::rig::{Launch, Server, skip};
 
 /// A backend, and the build of the probe for one guest ABI.
 #[derive(Clone, Copy)]
@@ -18,6 +20,7 @@ macro_rules! with_targets {
             $($case)? [
                 packed_http_0_2: "packed", "probe";
                 guard_http_0_2: "guard", "probe";
+                striped_http_0_2: "striped", "probe";
             ]
         }
     };
@@ -35,7 +38,9 @@ macro_rules! tests_of_case {
         mod $case {
             $(#[test]
             fn $name() {
-                super::$case($crate::matrix::Target { backend: $backend, probe: $probe });
+                if $crate::matrix::runs_here($backend) {
+                    super::$case($crate::matrix::Target { backend: $backend, probe: $probe });
+                }
             })+
         }
     };
@@ -45,6 +50,15 @@ macro_rules! backends_of_targets {
     ([$($name:ident: $backend:literal, $probe:literal;)+]) => {
         [$($backend),+]
     };
+}
+
+/// Says whether this host has the hardware for `backend`, and if not, that a test is skipped.
+pub fn runs_here(backend: &str) -> bool {
+    let runs = backend != "striped" || Kernel::probe(&[]).has(Feature::ProtectionKeys);
+    if !runs {
+        skip("a test on striped", "this host has no memory protection keys");
+    }
+    runs
 }
 
 impl Target {
@@ -66,5 +80,11 @@ fn the_matrix_covers_exactly_the_available_backends() {
         .filter(|backend| backend["available"].as_bool().unwrap())
         .map(|backend| backend["name"].as_str().unwrap())
         .collect();
-    assert_eq!(available, BTreeSet::from(with_targets!(backends_of_targets)));
+    assert_eq!(
+        available,
+        with_targets!(backends_of_targets)
+            .into_iter()
+            .filter(|backend| runs_here(backend))
+            .collect()
+    );
 }

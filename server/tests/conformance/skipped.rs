@@ -10,7 +10,6 @@ const SKIPPED: &[(&str, &str)] = &[
     ("the limit of 50 outbound requests", "outbound requests are denied"),
     ("508 call-depth", "functions cannot call each other"),
     ("a function's schedule", "this setting is refused"),
-    ("resets by rewind", "every request gets a new instance"),
 ];
 
 /// Prints the list, and fails when one of the features behind it arrives without its tests.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use berth_sandbox::{ErrorKind, Failure, Needs, Services};
 use wasmtime::ResourceLimiter;
 
+use crate::prepare::rewind::{ADDED_INSTANCES, ADDED_TABLES};
 use crate::prepare::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
+use crate::steps::Step;
 
 /// Live handles, on the guest's side and on the host's.
 pub(super) const HANDLES: usize = 4096;
@@ -27,16 +29,48 @@ const HOST_HEAP_STEP: usize = 128 << 10;
 pub(super) struct Growth {
     limit: usize,
     bytes: usize,
-    /// What the budgets have been charged; the initial sizes were, on admission.
+    /// What `bytes` was after instantiation.
+    baseline: usize,
+    /// The initial sizes, which are charged to the budgets on admission.
+    admitted: usize,
+    /// What the budgets have been charged.
     reserved: usize,
     elements: usize,
     refusal: Option<Failure>,
-    services: Arc<dyn Services>,
+    /// `None` while the instance has no request, and so no budget.
+    services: Option<Arc<dyn Services>>,
 }
 
 impl Growth {
-    pub fn new(needs: Needs, limit: usize, services: Arc<dyn Services>) -> Self {
-        Self { limit, bytes: 0, reserved: needs.memory_bytes, elements: 0, refusal: None, services }
+    pub fn new(needs: Needs, limit: usize, services: Option<Arc<dyn Services>>) -> Self {
+        let admitted = needs.memory_bytes;
+        Self {
+            limit,
+            bytes: 0,
+            baseline: 0,
+            admitted,
+            reserved: admitted,
+            elements: 0,
+            refusal: None,
+            services,
+        }
+    }
+
+    pub fn mark(&mut self) {
+        self.baseline = self.bytes;
+    }
+
+    /// Charges a new request for what instantiation took.
+    pub fn attach(&mut self, services: Arc<dyn Services>) -> Result<(), Failure> {
+        self.services = Some(services);
+        self.grow(0)
+    }
+
+    pub fn detach(&mut self) {
+        (self.services, self.refusal, self.reserved) = (None, None, self.admitted);
+        if Step::Growth.is_taken() {
+            self.bytes = self.baseline;
+        }
     }
 
     pub fn refusal(&self) -> Option<&Failure> {
@@ -53,7 +87,8 @@ impl Growth {
             return Err(ErrorKind::MemoryLimit.because(detail));
         }
         if bytes > self.reserved {
-            self.services.reserve(bytes - self.reserved)?;
+            let unpaid = || ErrorKind::Overloaded.because("no request would pay for the memory");
+            self.services.as_ref().ok_or_else(unpaid)?.reserve(bytes - self.reserved)?;
             self.reserved = bytes;
         }
         self.bytes = bytes;
@@ -87,7 +122,7 @@ impl ResourceLimiter for Growth {
             return Ok(false);
         }
         let elements = self.elements.saturating_add(desired.saturating_sub(current));
-        if elements > MAX_TABLE_ELEMENTS {
+        if elements > MAX_TABLE_ELEMENTS + ADDED_TABLES {
             let detail =
                 format!("the guest was refused more than {MAX_TABLE_ELEMENTS} table elements");
             self.refusal = Some(ErrorKind::MemoryLimit.because(detail));
@@ -98,11 +133,11 @@ impl ResourceLimiter for Growth {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES
+        MAX_INSTANCES + ADDED_INSTANCES
     }
 
     fn tables(&self) -> usize {
-        MAX_TABLES
+        MAX_TABLES + ADDED_TABLES
     }
 
     fn memories(&self) -> usize {

@@ -30,13 +30,16 @@ fn deny(
     mut store: StoreContextMut<'_, Host>,
     (request, options): Outgoing,
 ) -> wasmtime::Result<(Sent,)> {
-    let host = store.data_mut();
-    host.table.delete(request)?;
-    options.map(|options| host.table.delete(options)).transpose()?;
-    heap::unmeasured(|| host.services.log(Stream::Err, b"berth: an outbound request was denied\n"));
+    let grant = &mut store.data_mut().grant;
+    grant.table().delete(request)?;
+    options.map(|options| grant.table().delete(options)).transpose()?;
+    if let Some(services) = grant.services() {
+        heap::unmeasured(|| services.log(Stream::Err, b"berth: an outbound request was denied\n"));
+    }
     Ok((Err(ErrorCode::HttpRequestDenied),))
 }
 
+#[derive(Default)]
 pub(super) struct Hooks;
 
 impl WasiHttpHooks for Hooks {

@@ -4,18 +4,21 @@ mod bulk;
 mod data;
 mod pace;
 mod relay;
+pub(crate) mod rewind;
 mod rewrite;
+mod sections;
 mod survey;
 #[cfg(test)]
 mod tests;
 
 use berth_pool::Image;
-use berth_sandbox::Refusal;
+use berth_sandbox::{Obstacle, Refusal};
 use wasmparser::Parser;
 use wasmtime::{Engine, bail, ensure, format_err};
 
 use crate::engine::Isolation;
 use crate::format::Contents;
+use survey::Survey;
 pub(crate) use survey::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 
 /// Wasmtime copies such data for every request, and cannot be interrupted while it does.
@@ -41,7 +44,7 @@ fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
         Parser::is_component(artifact),
         "the artifact is not a WebAssembly component: it lacks the Wasm header; upload the built .wasm file"
     );
-    let instances = survey::survey(artifact)?;
+    let Survey { instances, types, adapts } = survey::survey(artifact)?;
     let rewritten = rewrite::component(artifact)?;
     let (mut memories, mut unmoved, mut segments) = (Vec::new(), 0, 0);
     for offset in instances {
@@ -71,6 +74,9 @@ fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
         "the component would copy {unmoved} bytes of data on every request, and the limit is {MAX_UNMOVED_DATA_BYTES}; \
          link it statically, so that its data has constant addresses within its own memory"
     );
-    let code = engine.precompile_component(&rewritten.bytes)?;
-    Contents { memories, code: &code }.encode()
+    let obstacle = rewind::inspect(artifact)?.or(adapts.then_some(Obstacle::Composed));
+    let woven =
+        obstacle.is_none().then(|| rewind::weave(&rewritten.bytes, types.as_ref())).transpose()?;
+    let code = engine.precompile_component(woven.as_ref().unwrap_or(&rewritten.bytes))?;
+    Contents { memories, obstacle, code: &code }.encode()
 }

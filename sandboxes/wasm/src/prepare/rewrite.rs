@@ -3,13 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{CodeSection, ComponentSectionId, Encode, Function, RawSection, SectionId};
+use wasm_encoder::{
+    CodeSection, ComponentSectionId, DataCountSection, Encode, Function, SectionId,
+};
 use wasmparser::{BinaryReader, Parser, Payload, TypeRef};
 
 use super::bulk::Splitter;
 use super::data::{self, Data};
 use super::pace::pace;
 use super::relay::{Relays, takes_reference_to_import};
+use super::sections::{Sections, encoded};
 
 const HEADER_BYTES: usize = 8;
 const PAGE_BYTES: usize = 64 << 10;
@@ -56,7 +59,6 @@ fn nested<'a>(
 /// What must be known of a module before any of it can be written.
 #[derive(Default)]
 struct Parsed<'a> {
-    sections: Vec<(u8, &'a [u8])>,
     /// How many parameters each type has.
     types: Vec<usize>,
     /// The type of each imported function.
@@ -72,11 +74,7 @@ struct Parsed<'a> {
 fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
     let mut parsed = Parsed::default();
     for payload in Parser::new(0).parse_all(module) {
-        let payload = payload?;
-        let section = payload.as_section();
-        match payload {
-            // Debug information would point at code that has moved.
-            Payload::CustomSection(custom) if custom.name() != "name" => continue,
+        match payload? {
             Payload::TypeSection(types) => {
                 let parameters = types
                     .into_iter_err_on_gc_types()
@@ -107,19 +105,11 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
             }
             _ => {}
         }
-        parsed.sections.extend(section.map(|(id, range)| (id, &module[range])));
     }
     Ok(parsed)
 }
 
 pub(super) fn module(module: &[u8], open_tables: bool) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
-    const TYPE: u8 = SectionId::Type as u8;
-    const FUNCTION: u8 = SectionId::Function as u8;
-    const ELEMENT: u8 = SectionId::Element as u8;
-    const CODE: u8 = SectionId::Code as u8;
-    const DATA_COUNT: u8 = SectionId::DataCount as u8;
-    const DATA: u8 = SectionId::Data as u8;
-
     let parsed = parse(module)?;
     let imports = u32::try_from(parsed.imports.len())?;
     let mut relays = Relays::new(imports, imports + parsed.defined_functions);
@@ -149,49 +139,13 @@ pub(super) fn module(module: &[u8], open_tables: bool) -> wasmtime::Result<(Vec<
     let (data, segments) =
         data::extract(&parsed.memories, &parsed.segments, module, splitter.names_segments());
 
-    let (mut output, mut types) = (wasm_encoder::Module::new(), Vec::new());
-    added_types.iter().for_each(|signature| signature.encode(&mut types));
-    for (id, body) in with_function_sections(parsed.sections) {
-        match id {
-            TYPE if splitter.added() > 0 => {
-                output.section(&RawSection { id, data: &append(body, 1, &Splitter::SIGNATURE)? })
-            }
-            FUNCTION => output.section(&RawSection {
-                id,
-                data: &append(body, u32::try_from(added_types.len())?, &types)?,
-            }),
-            ELEMENT if let Some(elements) = &elements => output.section(elements),
-            CODE => output.section(&code),
-            DATA_COUNT => output.section(&wasm_encoder::DataCountSection { count: segments.len() }),
-            DATA => output.section(&segments),
-            _ => output.section(&RawSection { id, data: body }),
-        };
-    }
-    Ok((output.finish(), data))
-}
-
-/// Adds empty function and code sections in their places, to a module that defines no functions.
-fn with_function_sections(mut sections: Vec<(u8, &[u8])>) -> Vec<(u8, &[u8])> {
-    use SectionId::{Code, Data, Function, Import, Type};
-    let is = |id: u8, kinds: &[SectionId]| kinds.iter().any(|kind| u8::from(*kind) == id);
-    for (missing, before) in [(Function, true), (Code, false)] {
-        if !sections.iter().any(|(id, _)| is(*id, &[missing])) {
-            let precedes = |(id, _): &(u8, _)| {
-                if before { is(*id, &[Type, Import]) } else { *id != 0 && !is(*id, &[Data]) }
-            };
-            let place = sections.iter().rposition(precedes).map_or(0, |last| last + 1);
-            sections.insert(place, (missing.into(), &[0]));
-        }
-    }
-    sections
-}
-
-/// Adds `count` encoded `entries` to the end of a section that is a counted list.
-fn append(section: &[u8], count: u32, entries: &[u8]) -> wasmtime::Result<Vec<u8>> {
-    let mut reader = BinaryReader::new(section, 0);
-    let mut output = Vec::new();
-    (reader.read_var_u32()? + count).encode(&mut output);
-    output.extend_from_slice(&section[reader.current_position()..]);
-    output.extend_from_slice(entries);
-    Ok(output)
+    let mut sections = Sections::of(module)?;
+    sections.append(SectionId::Type, &[Splitter::SIGNATURE])?;
+    let added: Vec<_> = added_types.iter().map(|signature| encoded(&[signature])).collect();
+    sections.append(SectionId::Function, &added)?;
+    elements.map(|elements| sections.set(&elements)).transpose()?;
+    sections.set(&code)?;
+    sections.set(&DataCountSection { count: segments.len() })?;
+    sections.set(&segments)?;
+    Ok((sections.finish(), data))
 }

@@ -4,6 +4,7 @@
 //! memory. These caps are what bounds both.
 
 use wasmparser::Validator;
+use wasmparser::types::Types;
 use wasmtime::error::Context;
 use wasmtime::{bail, ensure};
 use wasmtime_environ::component::{
@@ -23,11 +24,20 @@ const MAX_ITEMS: usize = 200_000;
 
 const INVALID: &str = "the artifact is truncated, is not valid WebAssembly, or uses a feature that Berth does not support";
 
-/// Returns where each core module starts in `artifact`, once for each of its instances, in the order
-/// of instantiation. Wasmtime's own adapter modules define no memories, and are left out.
-pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Vec<usize>> {
+pub(super) struct Survey {
+    /// Where each core module starts in the artifact, once for each of its instances, in the order of
+    /// instantiation. Wasmtime's own adapter modules define no memories, and are left out.
+    pub instances: Vec<usize>,
+    /// Whether there is such an adapter, through which one part of the component calls another.
+    pub adapts: bool,
+    /// The outermost component's index spaces.
+    pub types: Types,
+}
+
+pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Survey> {
     // The translator skips function bodies, and the rewriter must see only valid ones.
-    Validator::new_with_features(FEATURES).validate_all(artifact).context(INVALID)?;
+    let validated =
+        Validator::new_with_features(FEATURES).validate_all(artifact).context(INVALID)?;
 
     let (tunables, scope) = (Tunables::default_host(), ScopeVec::new());
     let mut validator = Validator::new_with_features(FEATURES);
@@ -53,7 +63,7 @@ pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Vec<usize>> {
         }
     }
     total.check()?;
-    Ok(offsets)
+    Ok(Survey { adapts: offsets.len() < total.instances, instances: offsets, types: validated })
 }
 
 #[derive(Default)]

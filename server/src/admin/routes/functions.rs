@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
+use super::reset::Reset;
 use super::versions::Split;
 use super::{Binary, State};
 use crate::admin::access::Scope;
@@ -35,6 +36,8 @@ pub(super) struct View {
     /// When that version was made.
     created: Time,
     settings: Settings,
+    /// How its requests get fresh sandboxes. Null while that version's code is not loaded.
+    reset: Option<Reset>,
     traffic: Split,
     /// The version that a rollback should go to, if one is kept.
     previous: Option<u64>,
@@ -56,6 +59,9 @@ impl View {
             backend: version.settings.backend.clone(),
             created: version.created,
             settings: version.settings.clone(),
+            reset: function
+                .release(version.number)
+                .and_then(|release| Reset::of(release, &admin.config)),
             traffic: Split(function.record.traffic.clone()),
             previous: function.record.previous(),
             latest: function.record.latest,

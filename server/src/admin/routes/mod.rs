@@ -4,6 +4,7 @@ mod backup;
 mod functions;
 mod history;
 mod logs;
+mod reset;
 mod secrets;
 mod status;
 mod tenants;

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use berth_sandbox::Environment;
+use berth_pool::Owner;
+use berth_sandbox::{Environment, Obstacle, Renewal};
 use berth_scheduler::{Forecast, InFlight};
 
 use super::Tenant;
 use crate::backends::BackendId;
+use crate::config::Config;
 use crate::name::Name;
 use crate::registry::code::{Code, Source};
 use crate::registry::records::{FunctionRecord, Limits, Route, Version};
@@ -50,6 +52,10 @@ pub struct Release {
     pub account: Arc<berth_scheduler::Tenant>,
     pub meter: Arc<Meter>,
     pub forecast: Forecast,
+    /// Its sandboxes are rewound for no other release.
+    pub owner: Owner,
+    /// The place in [`Obstacle::ALL`] of what last kept one from being rewound, or else beyond it.
+    last_obstacle: AtomicUsize,
     /// The variables and the secrets together, if there are any secrets.
     combined: Option<Environment>,
 }
@@ -89,6 +95,8 @@ impl Function {
                 account: tenant.account.clone(),
                 meter: tenant.meter.clone(),
                 forecast: Forecast::default(),
+                owner: Owner::unique(),
+                last_obstacle: usize::MAX.into(),
             };
             (share, Arc::new(release))
         };
@@ -120,6 +128,13 @@ impl Function {
         self.releases.iter().filter(|(share, _)| *share > 0).map(|(_, release)| release)
     }
 
+    pub fn release(&self, version: u64) -> Option<&Arc<Release>> {
+        self.releases
+            .iter()
+            .map(|(_, release)| release)
+            .find(|release| release.version.number == version)
+    }
+
     pub(super) fn routes(&self) -> impl Iterator<Item = &Route> {
         self.serving().flat_map(|release| &release.version.settings.routes)
     }
@@ -140,9 +155,33 @@ impl Release {
     }
 
     /// Counts a guest that has run to its end.
-    pub fn ran(&self, cpu: Duration) {
+    pub fn ran(&self, cpu: Duration, renewal: Renewal) {
         self.meter.ran(cpu);
         self.function.requests.fetch_add(1, Relaxed);
+        // Writing every time would pass this cache line from core to core.
+        if let Some(obstacle) =
+            renewal.obstacle().filter(|&obstacle| Some(obstacle) != self.last_obstacle())
+        {
+            self.last_obstacle.store(obstacle as usize, Relaxed);
+        }
+    }
+
+    pub fn last_obstacle(&self) -> Option<Obstacle> {
+        Obstacle::ALL.get(self.last_obstacle.load(Relaxed)).copied()
+    }
+
+    pub fn may_rewind(&self, config: &Config) -> bool {
+        config.pool.rewind && self.version.settings.rewind
+    }
+
+    /// What becomes of a sandbox whose request goes well. It is not known while the code is not loaded.
+    pub fn renewal(&self, config: &Config) -> Option<Renewal> {
+        let obstacle = if self.may_rewind(config) {
+            self.code.loaded()?.obstacle()
+        } else {
+            Some(Obstacle::TurnedOff)
+        };
+        Some(obstacle.map_or(Renewal::Rewind, Renewal::NewInstance))
     }
 
     /// A secret hides a variable of the same name.

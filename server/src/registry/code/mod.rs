@@ -66,6 +66,11 @@ impl Code {
         if !self.used.load(Relaxed) {
             self.used.store(true, Relaxed);
         }
+        self.loaded()
+    }
+
+    /// The same, for a look that does not keep it from being evicted.
+    pub fn loaded(&self) -> Option<Arc<dyn Program>> {
         self.program.load().as_deref().cloned()
     }
 }

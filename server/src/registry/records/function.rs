@@ -55,6 +55,13 @@ pub struct Settings {
     /// The guest's variables.
     pub env: BTreeMap<String, String>,
     pub routes: Vec<Route>,
+    /// With false, every request gets a new instance.
+    #[serde(default = "rewinds_by_default")]
+    pub rewind: bool,
+}
+
+fn rewinds_by_default() -> bool {
+    true
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

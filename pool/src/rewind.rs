@@ -1,0 +1,141 @@
+//! Puts a slot back as it was at some moment, while its holder keeps it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustix::param::page_size;
+
+use crate::geometry::PAGES_PER_TABLE;
+use crate::slot::{STEP_BYTES, Slot};
+
+/// How much of a baseline may differ from the image.
+const MAX_CHANGED_BYTES: usize = 4 << 20;
+
+/// The slot has more private pages than the pool may keep, or the kernel failed it. It must be reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unrestorable;
+
+/// What a slot goes back to, and how far it has got.
+#[derive(Default)]
+pub(crate) struct Baseline {
+    /// `None` until the marking is done.
+    len: Option<usize>,
+    /// The pages that differ from the image, by offset.
+    changed: BTreeMap<usize, Box<[u8]>>,
+    /// Every private page, as of the last scan. No run is longer than a step.
+    private: Vec<Range<usize>>,
+    private_bytes: usize,
+    pass: Pass,
+}
+
+/// One walk over all the private pages.
+#[derive(Clone, Copy, Default)]
+enum Pass {
+    #[default]
+    Unbegun,
+    /// They are listed up to this offset.
+    Listing(usize),
+    /// This many runs have been dealt with.
+    Visiting(usize),
+}
+
+impl Slot {
+    /// Does a short piece of making the present length and contents the baseline, and says whether
+    /// that is done. Until then the slot must not be used.
+    pub fn mark(&mut self) -> Result<bool, Unrestorable> {
+        let runs = self.next_runs(false)?;
+        let Self { reset, baseline, .. } = self;
+        let extent = reset.extent.as_mut().ok_or(Unrestorable)?;
+        for run in &baseline.private[runs] {
+            for offset in (run.start..run.end.min(reset.len)).step_by(page_size()) {
+                extent.with_bytes(offset..offset + page_size(), |page| {
+                    if !reset.image.has_page(offset, page) {
+                        baseline.changed.insert(offset, page.into());
+                    }
+                });
+            }
+        }
+        if baseline.changed.len() * page_size() > MAX_CHANGED_BYTES {
+            return Err(Unrestorable);
+        }
+        let done = baseline.end_pass();
+        baseline.len = done.then_some(reset.len);
+        Ok(done)
+    }
+
+    /// Does a short piece of going back to the baseline, and says whether that is done. `quiet` says
+    /// that a [`Watch`](crate::Watch) saw no fault in all the slot's use since it last got there.
+    pub fn rewind(&mut self, quiet: bool) -> Result<bool, Unrestorable> {
+        let len = self.baseline.len.ok_or(Unrestorable)?;
+        let runs = self.next_runs(quiet)?;
+        let Self { reset, baseline, .. } = self;
+        let extent = reset.extent.as_mut().ok_or(Unrestorable)?;
+        // Pages beyond the present length were restored after an earlier use grew into them.
+        for run in baseline.private[runs].iter().filter(|run| run.start < reset.len) {
+            let run = run.start..run.end.min(reset.len);
+            reset.image.restore(extent, run.clone());
+            for (&offset, saved) in baseline.changed.range(run) {
+                extent.with_bytes(offset..offset + saved.len(), |page| page.copy_from_slice(saved));
+            }
+        }
+        let done = baseline.end_pass();
+        if done {
+            reset.resize(len).map_err(|_| Unrestorable)?;
+        }
+        Ok(done)
+    }
+
+    /// The memory that it keeps resident. Unless it is at its baseline, finding out takes a scan.
+    pub fn resident(&self) -> usize {
+        let Some(extent) = &self.reset.extent else { return 0 };
+        if self.baseline.len.is_none() {
+            return extent.resident();
+        }
+        let saved = self.baseline.changed.len() * page_size();
+        self.baseline.private_bytes + saved + extent.high_water() / PAGES_PER_TABLE
+    }
+
+    /// Moves the pass on, and returns the places in `private` of the runs that are now due.
+    fn next_runs(&mut self, quiet: bool) -> Result<Range<usize>, Unrestorable> {
+        let Self { reset, baseline, .. } = self;
+        let extent = reset.extent.as_ref().filter(|_| reset.may_keep()).ok_or(Unrestorable)?;
+        if let Pass::Unbegun = baseline.pass {
+            baseline.pass = if quiet { Pass::Visiting(0) } else { Pass::Listing(0) };
+        }
+        if let Pass::Listing(done) = baseline.pass {
+            if done == 0 {
+                baseline.private.clear();
+                baseline.private_bytes = 0;
+            }
+            let reached = extent.scan(done, |run| {
+                baseline.private_bytes += run.len();
+                baseline.private.push(run);
+            });
+            let fits = baseline.private_bytes <= reset.shard.options.keep_slot_bytes;
+            let reached = reached.filter(|_| fits).ok_or(Unrestorable)?;
+            let whole = reached == extent.high_water();
+            baseline.pass = if whole { Pass::Visiting(0) } else { Pass::Listing(reached) };
+        }
+        let Pass::Visiting(first) = baseline.pass else { return Ok(0..0) };
+        let mut bytes = 0;
+        let within_step = |run: &&Range<usize>| {
+            let before = bytes;
+            bytes += run.len();
+            before == 0 || bytes <= STEP_BYTES
+        };
+        let end = first + baseline.private[first..].iter().take_while(within_step).count();
+        baseline.pass = Pass::Visiting(end);
+        Ok(first..end)
+    }
+}
+
+impl Baseline {
+    /// Says whether every run has been visited, and if so gets ready for the next pass.
+    fn end_pass(&mut self) -> bool {
+        let done = matches!(self.pass, Pass::Visiting(count) if count == self.private.len());
+        if done {
+            self.pass = Pass::Unbegun;
+        }
+        done
+    }
+}

@@ -1,0 +1,115 @@
+//! A rewound instance equals a new one, and passes nothing on.
+
+use std::collections::BTreeSet;
+
+use berth_sandbox::{Backend as _, Renewal};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::generate::{asks, script};
+use super::oracle::compare;
+use super::rig::{Backend, rewinding_backends};
+use super::script::{Script, path};
+use crate::steps::{SKIPPED, Step};
+
+/// Low enough that requests often grow up to it.
+const MEMORY_LIMIT: usize = 14 << 16;
+
+pub fn runner(cases: u32) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(1);
+    TestRunner::new(Config {
+        cases,
+        rng_seed,
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+fn compare_generated(backend: &Backend) -> Result<(), String> {
+    let check = |(script, sequences): (Script, Vec<Vec<_>>)| {
+        let function = backend.load(&script.build(), MEMORY_LIMIT);
+        sequences.iter().try_for_each(|asks| compare(&function, asks)).map_err(TestCaseError::fail)
+    };
+    runner(32).run(&(script(), vec(asks(), 6)), check).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_generated_guest_is_rewound_to_what_a_new_one_is() {
+    for backend in rewinding_backends() {
+        compare_generated(&backend).unwrap();
+        assert!(backend.inner.stats().rewound > 500, "hardly any request was followed by a rewind");
+    }
+}
+
+#[test]
+fn leaving_out_any_one_step_of_a_rewind_is_noticed() {
+    use Step::*;
+    for backend in rewinding_backends() {
+        for step in
+            [Baseline, Scan, Contents, Length, Globals, OpenHandles, HandleOrder, HostState, Growth]
+        {
+            SKIPPED.set(Some(step));
+            let failure =
+                compare_generated(&backend).expect_err(&format!("{step:?} made no difference"));
+            assert!(!failure.contains("panicked"), "{failure}");
+        }
+    }
+}
+
+#[test]
+fn the_order_of_one_request_s_drops_does_not_show_in_the_next_one_s_handles() {
+    // The first action opens the handles 3 to 8. Each of the others closes one, or all that is left.
+    let open = "(drop (call $note (call $open)))".repeat(6);
+    let closes = (3..9).map(|handle| format!("(call $close (i32.const {handle}))"));
+    let parameters = "(call $close-request (i32.const 1)) (call $close-outparam (i32.const 2))";
+    let script = Script {
+        actions: [open].into_iter().chain(closes).chain([parameters.into()]).collect(),
+        ..Script::default()
+    };
+    let messages = (Just(Vec::from_iter(1..8)).prop_shuffle(), 0..8usize);
+    for backend in rewinding_backends() {
+        let function = backend.load(&script.build(), MEMORY_LIMIT);
+        let heard = || {
+            let heard = std::cell::RefCell::new(BTreeSet::new());
+            let send = |(order, count): (Vec<usize>, usize)| {
+                let sent =
+                    function.ask(&path([0].into_iter().chain(order.into_iter().take(count))));
+                heard.borrow_mut().insert(function.ask(&path([0])).0.log);
+                Ok(sent.1)
+                    .map(|renewal| assert!(SKIPPED.get().is_some() || renewal == Renewal::Rewind))
+            };
+            runner(64).run(&messages, send).unwrap();
+            heard.into_inner().len()
+        };
+        assert_eq!(heard(), 1);
+        SKIPPED.set(Some(Step::HandleOrder));
+        assert!(heard() > 1, "the guests could not have told each other anything");
+        SKIPPED.set(None);
+    }
+}
+
+#[test]
+fn a_sandbox_is_rewound_for_its_own_version_only() {
+    for backend in rewinding_backends() {
+        let first = backend.load(&Script::default().build(), MEMORY_LIMIT);
+        for (function, waiting) in [(&first, 1), (&first, 1), (&first.version(true), 2)] {
+            assert_eq!(function.ask(&path([])).1, Renewal::Rewind);
+            assert_eq!(backend.inner.stats().warm, waiting);
+        }
+    }
+}
+
+#[test]
+fn waiting_instances_give_way_to_requests_and_go_with_their_program() {
+    for backend in rewinding_backends() {
+        let function = backend.load(&Script::default().build(), MEMORY_LIMIT);
+        (0..20).for_each(|_| assert_eq!(function.version(true).ask(&path([])).1, Renewal::Rewind));
+        backend.inner.sweep(std::time::Duration::MAX);
+        assert_eq!((backend.inner.stats().warm, backend.inner.stats().busy), (8, 0));
+        drop(function);
+        backend.inner.sweep(std::time::Duration::MAX);
+        assert_eq!((backend.inner.stats().warm, backend.inner.stats().free), (0, 8));
+    }
+}
