@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::param::page_size;
 
-use crate::Error;
 use crate::geometry::whole_pages;
 use crate::sys::extent::Extent;
 use crate::sys::sealed::Sealed;
+use crate::{Claim, Error, Kernel};
 
 /// An image with at most this many non-zero pages is copied into its slot. A mapping would cost a
 /// descriptor per image and two of the process's 65,530 mappings per slot.
@@ -45,27 +45,33 @@ enum Store {
     /// Those pages, one after another.
     Copied(Vec<u8>),
     /// Everything from the first of those pages to the last.
-    Mapped(Sealed),
+    Mapped { file: Sealed, _claims: [Claim; 2] },
 }
 
 impl Image {
     /// Makes an image of `len` zeros overwritten by `segments`, each an offset and bytes, in order.
     pub fn new<'a>(
+        kernel: &Kernel,
         len: usize,
         segments: impl IntoIterator<Item = (usize, &'a [u8])>,
     ) -> Result<Arc<Self>, Error> {
         whole_pages(len)?;
         let contents = paginate(len, segments)?;
         let pages: Vec<usize> = contents.keys().copied().collect();
-        let copied = if Sealed::are_many() { MAX_COPIED_PAGES_IN_NEED } else { MAX_COPIED_PAGES };
+        let copied =
+            if kernel.files_are_scarce() { MAX_COPIED_PAGES_IN_NEED } else { MAX_COPIED_PAGES };
         let store = match pages[..] {
             [first, .., last] if pages.len() > copied => {
+                let claims = kernel.image_file()?;
                 let file = Sealed::new(last + page_size() - first, |file| {
                     contents.iter().try_for_each(|(offset, page)| {
                         file.write_all_at(page, (offset - first) as u64)
                     })
                 });
-                Store::Mapped(file.map_err(Error::during("making an image"))?)
+                Store::Mapped {
+                    file: file.map_err(Error::during("making an image"))?,
+                    _claims: claims,
+                }
             }
             _ => Store::Copied(contents.into_values().flatten().collect()),
         };
@@ -106,7 +112,7 @@ impl Image {
         extent.occupy()?;
         let mapped = match &self.store {
             Store::Copied(_) => None,
-            Store::Mapped(file) => match extent.kernel().split_mapping() {
+            Store::Mapped { file, .. } => match extent.kernel().split_mapping() {
                 Ok(mappings) => Some((file, mappings)),
                 Err(_) if self.pages.len() <= MAX_COPIED_PAGES_IN_NEED => None,
                 Err(error) => return Err(error),
@@ -148,7 +154,7 @@ impl Image {
     fn page(&self, index: usize) -> &[u8] {
         let source = match &self.store {
             Store::Copied(bytes) => &bytes[index * page_size()..],
-            Store::Mapped(file) => &file.bytes()[self.pages[index] - self.pages[0]..],
+            Store::Mapped { file, .. } => &file.bytes()[self.pages[index] - self.pages[0]..],
         };
         &source[..page_size()]
     }

@@ -1,9 +1,9 @@
-//! Which of the newer memory calls this kernel has, and how many mappings it allows.
+//! Which of the newer memory calls this kernel has, and how many mappings and descriptors it allows.
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::process::{PidfdFlags, Resource, getpid, getrlimit, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::pagemap::Pagemap;
@@ -50,6 +50,8 @@ pub struct Kernel {
     fault_counts: bool,
     keys: &'static [Key],
     mappings: Arc<Budget>,
+    /// For images.
+    descriptors: Arc<Budget>,
 }
 
 impl Kernel {
@@ -66,6 +68,9 @@ impl Kernel {
     }
 
     pub(crate) fn with_mappings(without: &[Feature], mappings: usize) -> Arc<Self> {
+        let descriptors =
+            getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
+        let descriptors = descriptors.unwrap_or(usize::MAX);
         let wanted = |feature| !without.contains(&feature);
         let process = || pidfd_open(getpid(), PidfdFlags::empty()).ok().filter(advise::lists_work);
         Arc::new(Self {
@@ -75,6 +80,7 @@ impl Kernel {
             fault_counts: wanted(Feature::FaultCounts) && faults::are_counted(),
             keys: if wanted(Feature::ProtectionKeys) { Key::all() } else { &[] },
             mappings: Budget::new(mappings),
+            descriptors: Budget::new(descriptors / 4),
         })
     }
 
@@ -97,6 +103,22 @@ impl Kernel {
     /// the next allocation anywhere in the process would fail.
     pub(crate) fn split_mapping(&self) -> Result<Claim, Error> {
         self.mappings.claim(2).ok_or(Error::Mappings)
+    }
+
+    /// The same for a stack's fence, which is for good, and so must leave half to the slots.
+    pub(crate) fn fence_mappings(&self) -> Result<Claim, Error> {
+        if self.mappings.is_half_used() { Err(Error::Mappings) } else { self.split_mapping() }
+    }
+
+    /// Whether images should do without files of their own, if they can.
+    pub(crate) fn files_are_scarce(&self) -> bool {
+        self.descriptors.is_half_used() || self.mappings.is_half_used()
+    }
+
+    /// Claims the descriptor and the mapping that an image's file takes.
+    pub(crate) fn image_file(&self) -> Result<[Claim; 2], Error> {
+        let descriptor = self.descriptors.claim(1).ok_or(Error::Descriptors)?;
+        Ok([descriptor, self.mappings.claim(1).ok_or(Error::Mappings)?])
     }
 
     pub(crate) fn pagemap(&self) -> Option<&Pagemap> {

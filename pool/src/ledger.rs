@@ -13,8 +13,8 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// A slot that was just taken.
 pub(crate) enum Taken {
-    /// As its owner left it.
-    Warm(Extent),
+    /// As its owner left it, with this many bytes resident.
+    Warm(Extent, usize),
     /// With no private pages, though some image may still be mapped.
     Free(Extent),
 }
@@ -62,7 +62,10 @@ impl Ledger {
 
     pub fn take(&mut self, owner: Owner) -> Result<Taken, Error> {
         let taken = match self.warm.get_mut(&owner).and_then(VecDeque::pop_back) {
-            Some(warm) => Taken::Warm(self.unwarm(warm)),
+            Some(warm) => {
+                let resident = warm.resident.amount();
+                Taken::Warm(self.unwarm(warm), resident)
+            }
             None => Taken::Free(self.take_free()?),
         };
         self.stats.busy += 1;
@@ -77,7 +80,21 @@ impl Ledger {
             None | Some(Err(Error::Mappings)) => {}
             Some(claimed) => return claimed.inspect_err(|_| self.stats.retired += 1),
         }
-        // Under pressure, nobody waits for a batch to fill.
+        self.make_free();
+        self.free.pop().ok_or(Error::Exhausted)
+    }
+
+    /// Gives back the mappings of one slot that is not busy, and says whether there may be more.
+    pub fn give_up_mappings(&mut self) -> bool {
+        let any_unfree = self.stats.warm + self.dirty.len() > 0;
+        self.vacate_one() || {
+            self.make_free();
+            self.vacate_one() || any_unfree
+        }
+    }
+
+    /// Tears down the dirty slots, or else the oldest warm one: under pressure, nobody waits for a batch.
+    fn make_free(&mut self) {
         if self.dirty.is_empty() {
             let lists = self.warm.values_mut().filter(|list| !list.is_empty());
             if let Some(oldest) =
@@ -87,7 +104,6 @@ impl Ledger {
             }
         }
         self.flush();
-        self.free.pop().ok_or(Error::Exhausted)
     }
 
     /// Takes back a slot that `owner` may use again as it is, unless there is no room to keep it.
@@ -140,6 +156,10 @@ impl Ledger {
         }
         self.warm.retain(|_, list| !list.is_empty());
         self.flush();
+        self.vacate_one()
+    }
+
+    fn vacate_one(&mut self) -> bool {
         let Some(at) = self.free.iter().position(Extent::is_occupied) else {
             return false;
         };

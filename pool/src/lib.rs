@@ -52,6 +52,11 @@ pub enum Error {
     /// Another slot would leave the process too few mappings for its other needs.
     #[error("the process is near its limit of mappings, vm.max_map_count")]
     Mappings,
+    /// Images already hold their share of the process's descriptors.
+    #[error(
+        "loaded functions hold a quarter of the limit on open files; raise it, or lower code.loaded_mib"
+    )]
+    Descriptors,
     /// Striped slots were asked for on a host that cannot tell them apart.
     #[error(
         "it needs memory protection keys, which the processor or the kernel lacks or pool.without turns off"

@@ -10,6 +10,9 @@ use crate::ledger::Taken;
 use crate::shard::Shards;
 use crate::{Budget, Error, Feature, Image, Kernel, Layout, Slot, Stats};
 
+/// How many other slots one request may tear down for their mappings.
+const MAX_RECLAIMS: usize = 8;
+
 /// How slots are cleaned after use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -86,13 +89,25 @@ impl Pool {
     /// Hands out a slot that holds exactly `image`. `worker` numbers the calling thread.
     pub fn take(&self, worker: usize, image: &Arc<Image>) -> Result<Slot, Error> {
         self.geometry.admit(image.size())?;
+        for _ in 0..MAX_RECLAIMS {
+            match self.take_once(worker, image) {
+                Err(Error::Mappings) if self.shards.give_up_mappings() => {}
+                result => return result,
+            }
+        }
+        Err(Error::Mappings)
+    }
+
+    fn take_once(&self, worker: usize, image: &Arc<Image>) -> Result<Slot, Error> {
         let (shard, taken) = self.shards.take(worker, image.owner())?;
-        let (prepared, extent) = match taken {
-            Taken::Warm(mut extent) => (extent.resize(image.size()), extent),
-            Taken::Free(mut extent) => (image.install(&mut extent), extent),
+        let (prepared, extent, inherited) = match taken {
+            Taken::Warm(mut extent, resident) => (extent.resize(image.size()), extent, resident),
+            Taken::Free(mut extent) => (image.install(&mut extent), extent, 0),
         };
         match prepared {
-            Ok(()) => Ok(Slot::new(shard, extent, image.clone(), self.geometry.capacity)),
+            Ok(()) => {
+                Ok(Slot::new(shard, extent, image.clone(), self.geometry.capacity, inherited))
+            }
             Err(Error::Mappings) => {
                 shard.ledger.lock().put_free(extent);
                 Err(Error::Mappings)

@@ -8,9 +8,6 @@ use rustix::param::page_size;
 use crate::geometry::PAGES_PER_TABLE;
 use crate::slot::{STEP_BYTES, Slot};
 
-/// How much of a baseline may differ from the image.
-const MAX_CHANGED_BYTES: usize = 4 << 20;
-
 /// The slot has more private pages than the pool may keep, or the kernel failed it. It must be reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unrestorable;
@@ -41,8 +38,13 @@ enum Pass {
 
 impl Slot {
     /// Does a short piece of making the present length and contents the baseline, and says whether
-    /// that is done. Until then the slot must not be used.
-    pub fn mark(&mut self) -> Result<bool, Unrestorable> {
+    /// that is done. Until then the slot must not be used. What differs from the image is copied, and
+    /// taken from `allowance`.
+    pub fn mark(&mut self, allowance: &mut usize) -> Result<bool, Unrestorable> {
+        self.mark_runs(allowance).inspect_err(|_| self.baseline = Baseline::default())
+    }
+
+    fn mark_runs(&mut self, allowance: &mut usize) -> Result<bool, Unrestorable> {
         let runs = self.next_runs(false)?;
         let Self { reset, baseline, .. } = self;
         let extent = reset.extent.as_mut().ok_or(Unrestorable)?;
@@ -50,13 +52,12 @@ impl Slot {
             for offset in (run.start..run.end.min(reset.len)).step_by(page_size()) {
                 extent.with_bytes(offset..offset + page_size(), |page| {
                     if !reset.image.has_page(offset, page) {
+                        *allowance = allowance.checked_sub(page.len()).ok_or(Unrestorable)?;
                         baseline.changed.insert(offset, page.into());
                     }
-                });
+                    Ok(())
+                })?;
             }
-        }
-        if baseline.changed.len() * page_size() > MAX_CHANGED_BYTES {
-            return Err(Unrestorable);
         }
         let done = baseline.end_pass();
         baseline.len = done.then_some(reset.len);
@@ -81,6 +82,7 @@ impl Slot {
         let done = baseline.end_pass();
         if done {
             reset.resize(len).map_err(|_| Unrestorable)?;
+            self.inherited = baseline.private_bytes;
         }
         Ok(done)
     }

@@ -43,6 +43,10 @@ impl Shards {
         Err(Error::Exhausted)
     }
 
+    pub fn give_up_mappings(&self) -> bool {
+        self.0.iter().any(|shard| shard.ledger.lock().give_up_mappings())
+    }
+
     pub fn sweep(&self, idle: Duration) {
         let idle_before = Instant::now().checked_sub(idle);
         for shard in &self.0 {

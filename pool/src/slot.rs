@@ -22,6 +22,8 @@ pub struct Slot {
     pub(crate) baseline: Baseline,
     start: usize,
     capacity: usize,
+    /// What an earlier holder left resident.
+    pub(crate) inherited: usize,
 }
 
 impl Slot {
@@ -30,6 +32,7 @@ impl Slot {
         extent: Extent,
         image: Arc<Image>,
         capacity: usize,
+        inherited: usize,
     ) -> Self {
         let stage = if shard.options.copies() {
             Stage::Restore { done: 0, resident: 0 }
@@ -42,6 +45,7 @@ impl Slot {
             baseline: Baseline::default(),
             start,
             capacity,
+            inherited,
         }
     }
 
@@ -53,6 +57,12 @@ impl Slot {
     /// The current length in bytes.
     pub fn size(&self) -> usize {
         self.reset.len
+    }
+
+    /// Its length, and as much again as earlier use may have left resident beyond that.
+    pub fn footprint(&self) -> usize {
+        let high_water = self.reset.extent.as_ref().map_or(0, Extent::high_water);
+        high_water.min(self.reset.len + self.inherited)
     }
 
     /// The most that the slot can grow to.

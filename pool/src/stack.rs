@@ -26,7 +26,7 @@ impl StackPool {
 
     /// Hands out a stack. `worker` numbers the calling thread.
     pub fn take(&self, worker: usize, owner: Owner) -> Result<Stack, Error> {
-        let (shard, Taken::Warm(mut extent) | Taken::Free(mut extent)) =
+        let (shard, Taken::Warm(mut extent, _) | Taken::Free(mut extent)) =
             self.shards.take(worker, owner)?;
         if let Err(error) = extent.resize(self.geometry.capacity) {
             shard.ledger.lock().put_broken(extent);

@@ -52,8 +52,15 @@ impl ToSchema for BackendId {}
 pub struct Backends(Vec<Result<Box<dyn Backend>, String>>);
 
 impl Backends {
-    pub fn open(options: &Options) -> Self {
-        Self(REGISTERED.iter().map(|registration| (registration.open)(options)).collect())
+    /// If the address space is too small for them all, `first` is not the one to go without.
+    pub fn open(options: &Options, first: BackendId) -> Self {
+        let open = |id: BackendId| (REGISTERED[id.0].open)(options);
+        let mut opened = Some(open(first));
+        Self(
+            BackendId::all()
+                .map(|id| opened.take_if(|_| id == first).unwrap_or_else(|| open(id)))
+                .collect(),
+        )
     }
 
     pub fn get(&self, id: BackendId) -> Result<&dyn Backend, String> {

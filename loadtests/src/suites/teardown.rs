@@ -78,7 +78,7 @@ impl Case {
             layout: name,
             batch,
             pool: Pool::new(layout, &options)?,
-            image: Image::new(MEMORY_BYTES, [])?,
+            image: Image::new(&Kernel::probe(&[]), MEMORY_BYTES, [])?,
             teardown_us: Samples::default(),
             refill_us: Samples::default(),
         })

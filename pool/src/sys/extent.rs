@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::io::Errno;
+use rustix::mm::{self, MapFlags, MprotectFlags, MsyncFlags, ProtFlags};
 
 use super::sealed::Sealed;
 use super::slab::{LAZY, Slab, mark_as_guest_memory};
@@ -115,6 +116,7 @@ impl Extent {
         // SAFETY: the range is the slot, and `&mut self` rules out a live slice.
         unsafe {
             mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED)
+                .inspect_err(|_| self.plug(at, len))
                 .map_err(Error::during("closing a slot"))?;
             (self.accessible, self.file, self.mappings) = (0, None, None);
             mark_as_guest_memory(at, len)
@@ -179,10 +181,33 @@ impl Extent {
                 Some(file) => mm::mmap(at, len, access, flags, file.fd(), 0),
                 None => mm::mmap_anonymous(at, len, access, flags),
             }
+            .inspect_err(|_| self.plug(at, len))
             .map_err(Error::during("changing a slot's image"))?;
             mark_as_guest_memory(at, len)?;
         }
         if self.key.is_some() { self.protect(range, true) } else { Ok(()) }
+    }
+
+    /// Follows a failed `mmap`, which may have left a hole. Guests in the striped slots nearby could
+    /// reach whatever the process mapped there next.
+    ///
+    /// # Safety
+    /// The range must be within the slot, with no live slice.
+    unsafe fn plug(&self, at: *mut c_void, len: usize) {
+        // SAFETY: the first call replaces nothing, and the last changes nothing. If another thread has
+        // filled the hole already, the second makes that fault, which is better than leaving it open.
+        let is_hole = || unsafe {
+            mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED_NOREPLACE)
+                .is_err()
+                && mm::mprotect(at, len, MprotectFlags::empty()).is_err()
+                && mm::msync(at, len, MsyncFlags::ASYNC) == Err(Errno::NOMEM)
+        };
+        if self.key.is_some() && is_hole() {
+            eprintln!(
+                "berth: the kernel has left a hole among the striped slots, and will not close it"
+            );
+            std::process::abort();
+        }
     }
 
     /// Discards the pages from `offset` up.

@@ -1,8 +1,8 @@
 //! Protection keys: each page has one of 16, and a register says which of them a thread may use.
 
-use std::ffi::c_void;
-use std::io;
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::{io, mem, ptr};
 
 use super::advise::{kernel_can_read, with_written_page};
 
@@ -35,13 +35,39 @@ impl Key {
 
     fn works(self) -> bool {
         with_written_page(|page| {
-            let start = std::ptr::with_exposed_provenance_mut(page.start);
+            let start = ptr::with_exposed_provenance_mut(page.start);
             // SAFETY: the page is ours alone, and only the kernel reads it from here on.
             let keyed = unsafe { protect(start, page.len(), Some(self)) };
             keyed.is_ok()
                 && !kernel_can_read(page.start)
                 && Self::only(Some(self), || kernel_can_read(page.start))
+                && self.rights_survive_a_signal(page.start)
         })
+    }
+
+    /// Linux 6.12.0 to 6.12.4 on AMD allowed every key after a signal, and guests get signals all the
+    /// time. `page` has this key.
+    fn rights_survive_a_signal(self, page: usize) -> bool {
+        extern "C" fn ignore(_: c_int) {}
+        let signal = libc::SIGRTMAX();
+        // SAFETY: the structures are plain data for which zeros are valid. The handler does nothing,
+        // nothing else uses this signal, and its action and this thread's mask are put back.
+        let raised = unsafe {
+            let [mut action, mut old_action]: [libc::sigaction; 2] = mem::zeroed();
+            let [mut mask, mut old_mask]: [libc::sigset_t; 2] = mem::zeroed();
+            action.sa_sigaction = ignore as extern "C" fn(c_int) as usize;
+            action.sa_flags = libc::SA_ONSTACK;
+            libc::sigaddset(&mut mask, signal);
+            if libc::sigaction(signal, &action, &mut old_action) != 0 {
+                return false;
+            }
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &mask, &mut old_mask);
+            let raised = libc::raise(signal) == 0;
+            libc::pthread_sigmask(libc::SIG_SETMASK, &old_mask, ptr::null_mut());
+            libc::sigaction(signal, &old_action, ptr::null_mut());
+            raised
+        };
+        raised && !kernel_can_read(page)
     }
 
     /// Runs `work` with access to the pages of `key`, to those of no key, and to no others. Without a

@@ -2,15 +2,10 @@
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{io, ptr, slice};
 
 use memfd::{FileSeal, MemfdOptions};
 use rustix::mm::{self, MapFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
-
-/// How many there are, each with a descriptor.
-static COUNT: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) struct Sealed {
     file: File,
@@ -19,11 +14,6 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
-    /// Whether they hold an eighth of the descriptors that the process may have.
-    pub fn are_many() -> bool {
-        getrlimit(Resource::Nofile).current.is_some_and(|limit| COUNT.load(Relaxed) >= limit / 8)
-    }
-
     /// Makes a file of `len` zeros, lets `fill` write to it, and seals it.
     pub fn new(len: usize, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<Self> {
         let memfd = MemfdOptions::new()
@@ -40,7 +30,6 @@ impl Sealed {
         let view = unsafe {
             mm::mmap(ptr::null_mut(), len, ProtFlags::READ, MapFlags::PRIVATE, &file, 0)
         }?;
-        COUNT.fetch_add(1, Relaxed);
         Ok(Self { file, view: view.expose_provenance(), len })
     }
 
@@ -57,7 +46,6 @@ impl Sealed {
 
 impl Drop for Sealed {
     fn drop(&mut self) {
-        COUNT.fetch_sub(1, Relaxed);
         // SAFETY: every slice of the view borrowed `self`, so none is left. A failure only leaks.
         let _ = unsafe { mm::munmap(ptr::with_exposed_provenance_mut(self.view), self.len) };
     }

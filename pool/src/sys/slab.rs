@@ -6,6 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::param::page_size;
 
 use super::extent::Extent;
 use crate::geometry::{Geometry, Protection};
@@ -44,6 +45,8 @@ impl Slab {
             Arc::new(Self { start: start.expose_provenance(), geometry, kernel: kernel.clone() });
         // SAFETY: the range is the mapping just made.
         unsafe { mark_as_guest_memory(start, geometry.total) }?;
+        // SAFETY: the range is the mapping just made, which nothing uses yet.
+        unsafe { touch_once(start) }.map_err(Error::during("preparing a slab"))?;
         if geometry.protection == Protection::Open {
             let body = start.wrapping_byte_add(GUARD_BYTES);
             let open = MprotectFlags::READ | MprotectFlags::WRITE;
@@ -76,13 +79,28 @@ impl Untouched {
     pub fn claim(&mut self) -> Option<Result<Extent, Error>> {
         let Slab { geometry, kernel, .. } = &*self.slab;
         let splits = geometry.is_fenced() && !kernel.has(Feature::GuardMarkers);
-        let fence = match (splits && self.len() > 0).then(|| kernel.split_mapping()).transpose() {
+        let fence = match (splits && self.len() > 0).then(|| kernel.fence_mappings()).transpose() {
             Ok(fence) => fence,
             Err(error) => return Some(Err(error)),
         };
         let index = self.indices.next()?;
         // SAFETY: the runs of one slab do not overlap, and `indices` yields each index once.
         Some(unsafe { Extent::new(self.slab.clone(), index, fence) })
+    }
+}
+
+/// Linux merges two mappings only if they share the record that it makes at a mapping's first write.
+/// Writing to the slab while it is whole gives all its later pieces the same one.
+///
+/// # Safety
+/// `start` must be the first page of an inaccessible mapping that belongs to the caller.
+unsafe fn touch_once(start: *mut c_void) -> rustix::io::Result<()> {
+    // SAFETY: the caller vouches for the page, which is writable just while it is written.
+    unsafe {
+        mm::mprotect(start, page_size(), MprotectFlags::READ | MprotectFlags::WRITE)?;
+        start.cast::<u8>().write_volatile(0);
+        mm::madvise(start, page_size(), Advice::LinuxDontNeed)?;
+        mm::mprotect(start, page_size(), MprotectFlags::empty())
     }
 }
 

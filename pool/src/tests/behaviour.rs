@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{CAPACITY, LAYOUTS, PAGE, copying, every_cleaning, readable, skip};
+use super::{CAPACITY, LAYOUTS, PAGE, copying, every_cleaning, new_image, readable, skip};
 use crate::{
-    Cleaning, Error, Feature, GUARD_BYTES, Image, Kernel, Layout, Options, Owner, Pool,
-    REACH_BYTES, StackPool, Watch,
+    Cleaning, Error, Feature, GUARD_BYTES, Kernel, Layout, Options, Owner, Pool, REACH_BYTES,
+    StackPool, Watch,
 };
 
 fn tearing_down(slots: usize) -> Options {
@@ -15,7 +15,7 @@ fn tearing_down(slots: usize) -> Options {
 #[test]
 fn packed_slots_touch_and_only_the_slab_is_guarded() {
     let pool = Pool::new(LAYOUTS[0], &tearing_down(2)).unwrap();
-    let image = Image::new(PAGE, []).unwrap();
+    let image = new_image(PAGE, []).unwrap();
     let (low, high) = (pool.take(0, &image).unwrap(), pool.take(0, &image).unwrap());
     let (low, high) = (low.as_ptr().addr(), high.as_ptr().addr());
     assert_eq!(high - low, CAPACITY);
@@ -27,7 +27,7 @@ fn packed_slots_touch_and_only_the_slab_is_guarded() {
 fn a_guarded_slot_faults_beyond_its_length_even_after_an_earlier_holder_grew_it() {
     for options in every_cleaning(1) {
         let pool = Pool::new(Layout::Guarded, &options).unwrap();
-        let image = Image::new(PAGE, []).unwrap();
+        let image = new_image(PAGE, []).unwrap();
         for _ in 0..2 {
             let mut slot = pool.take(0, &image).unwrap();
             let start = slot.as_ptr().addr();
@@ -48,18 +48,18 @@ fn a_guarded_slot_faults_beyond_its_length_even_after_an_earlier_holder_grew_it(
 #[test]
 fn nothing_larger_than_a_slot_gets_in() {
     let pool = Pool::new(LAYOUTS[0], &tearing_down(1)).unwrap();
-    let too_large = Image::new(CAPACITY + PAGE, []).unwrap();
+    let too_large = new_image(CAPACITY + PAGE, []).unwrap();
     assert!(matches!(pool.take(0, &too_large), Err(Error::TooLarge { .. })));
-    let mut slot = pool.take(0, &Image::new(PAGE, []).unwrap()).unwrap();
+    let mut slot = pool.take(0, &new_image(PAGE, []).unwrap()).unwrap();
     assert!(matches!(slot.grow(CAPACITY + PAGE), Err(Error::TooLarge { .. })));
     assert_eq!(slot.size(), PAGE);
-    assert!(matches!(Image::new(PAGE, [(PAGE, &[1][..])]), Err(Error::TooLarge { .. })));
+    assert!(matches!(new_image(PAGE, [(PAGE, &[1][..])]), Err(Error::TooLarge { .. })));
 }
 
 #[test]
 fn teardown_waits_for_a_full_batch_or_a_sweep() {
     let pool = Pool::new(LAYOUTS[0], &Options { batch: 4, ..tearing_down(16) }).unwrap();
-    let image = Image::new(PAGE, []).unwrap();
+    let image = new_image(PAGE, []).unwrap();
     (0..5).for_each(|_| drop(pool.take(0, &image).unwrap()));
     let stats = pool.stats();
     assert_eq!((stats.torn_down, stats.dirty, stats.batches[2]), (4, 1, 1));
@@ -71,7 +71,7 @@ fn teardown_waits_for_a_full_batch_or_a_sweep() {
 fn a_warm_slot_is_reused_until_it_idles_or_outgrows_the_cap() {
     let Some(options) = copying(4) else { return };
     let pool = Pool::new(LAYOUTS[0], &Options { keep_slot_bytes: 2 * PAGE, ..options }).unwrap();
-    let image = Image::new(8 * PAGE, []).unwrap();
+    let image = new_image(8 * PAGE, []).unwrap();
     let write = |len: usize| pool.take(0, &image).unwrap().with_bytes(|bytes| bytes[..len].fill(1));
     write(PAGE);
     write(PAGE);
@@ -87,7 +87,7 @@ fn a_warm_slot_is_reused_until_it_idles_or_outgrows_the_cap() {
 fn more_scattered_writes_than_one_scan_reports_are_all_undone() {
     let Some(options) = copying(1) else { return };
     let pool = Pool::new(Layout::Guarded, &options).unwrap();
-    let image = Image::new(1200 * PAGE, []).unwrap();
+    let image = new_image(1200 * PAGE, []).unwrap();
     let mut slot = pool.take(0, &image).unwrap();
     slot.with_bytes(|bytes| bytes.iter_mut().step_by(8 * PAGE / 3).for_each(|byte| *byte = 1));
     let mut reset = slot.reset();
@@ -105,7 +105,7 @@ fn more_scattered_writes_than_one_scan_reports_are_all_undone() {
 #[allow(unsafe_code)]
 fn a_slot_that_cannot_be_cleaned_is_retired() {
     let pool = Pool::new(LAYOUTS[0], &Options { batch: 1, ..tearing_down(1) }).unwrap();
-    let image = Image::new(PAGE, []).unwrap();
+    let image = new_image(PAGE, []).unwrap();
     let slot = pool.take(0, &image).unwrap();
     // SAFETY: the page is the slot's own. Locking it only makes the kernel refuse to discard it.
     assert_eq!(unsafe { libc::mlock(slot.as_ptr().cast(), 1) }, 0);
@@ -144,7 +144,7 @@ fn a_watch_is_quiet_only_if_no_new_page_was_written_and_the_work_stayed_on_its_t
         return skip("watching for faults, since this kernel does not count them");
     }
     let pool = Pool::new(LAYOUTS[0], &options).unwrap();
-    let mut slot = pool.take(0, &Image::new(4 * PAGE, []).unwrap()).unwrap();
+    let mut slot = pool.take(0, &new_image(4 * PAGE, []).unwrap()).unwrap();
     let mut write = |at: usize| {
         let mut watch = Watch::begin(&options.kernel);
         slot.with_bytes(|bytes| bytes[at] += 1);

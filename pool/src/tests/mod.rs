@@ -6,9 +6,10 @@ mod scarcity;
 mod stripes;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use crate::sys::advise::kernel_can_read as readable;
-use crate::{Cleaning, Feature, Kernel, Layout, Options};
+use crate::{Cleaning, Error, Feature, Image, Kernel, Layout, Options};
 
 const PAGE: usize = 64 << 10;
 const CAPACITY: usize = 96 * PAGE;
@@ -44,4 +45,11 @@ fn layouts(options: &Options) -> Vec<Layout> {
 fn skip(what: &str) {
     // Not through `eprintln!`, which the test harness hides.
     writeln!(std::io::stderr(), "skipped: {what}").unwrap();
+}
+
+fn new_image<'a>(
+    len: usize,
+    segments: impl IntoIterator<Item = (usize, &'a [u8])>,
+) -> Result<Arc<Image>, Error> {
+    Image::new(&Kernel::probe(&[]), len, segments)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{CAPACITY, PAGE, every_cleaning, layouts};
+use super::{CAPACITY, PAGE, every_cleaning, layouts, new_image};
 use crate::{Budget, Error, Image, Options, Pool, Reset, Slot, Unrestorable};
 
 const SLOTS: usize = 5;
@@ -72,7 +72,7 @@ fn images() -> Vec<(std::sync::Arc<Image>, Vec<u8>)> {
             model[*offset..offset + bytes.len()].copy_from_slice(bytes);
         }
         let image =
-            Image::new(model.len(), segments.iter().map(|(offset, bytes)| (*offset, &bytes[..])));
+            new_image(model.len(), segments.iter().map(|(offset, bytes)| (*offset, &bytes[..])));
         (image.unwrap(), model)
     };
     recipes.into_iter().map(build).collect()
@@ -121,7 +121,9 @@ fn drive(pool: &Pool, operations: &[Operation]) {
             }
             Operation::Rewind { slot: index } => {
                 let (slot, model, baseline) = &mut live[index % count];
-                let mut step = || if baseline.is_some() { slot.rewind(false) } else { slot.mark() };
+                let mut step = || {
+                    if baseline.is_some() { slot.rewind(false) } else { slot.mark(&mut (3 * PAGE)) }
+                };
                 match std::iter::repeat_with(&mut step).find(|step| *step != Ok(false)) {
                     Some(Err(Unrestorable)) => drop(live.swap_remove(index % count)),
                     _ => {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{PAGE, STRIPED, every_cleaning, readable, skip};
-use crate::{Error, Feature, GUARD_BYTES, Image, Kernel, Key, Options, Pool, REACH_BYTES, Slot};
+use super::{PAGE, STRIPED, every_cleaning, new_image, readable, skip};
+use crate::{Error, Feature, GUARD_BYTES, Kernel, Key, Options, Pool, REACH_BYTES, Slot};
 
 const SLOTS: usize = 40;
 
@@ -29,7 +29,7 @@ fn a_holder_reads_only_its_own_slot_through_growth_and_changes_of_image() {
         return skip("striped slots, since this host has no protection keys");
     }
     let (large, small) = ([(PAGE, &[1; 20 * PAGE][..])], [(PAGE, &[2][..])]);
-    let images = [Image::new(24 * PAGE, large).unwrap(), Image::new(32 * PAGE, small).unwrap()];
+    let images = [new_image(24 * PAGE, large).unwrap(), new_image(32 * PAGE, small).unwrap()];
     let keyed = |options: &Options| options.kernel.has(Feature::ProtectionKeys);
     for options in every_cleaning(SLOTS).into_iter().filter(keyed) {
         let pool = Pool::new(STRIPED, &options).unwrap();

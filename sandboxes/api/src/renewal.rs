@@ -59,6 +59,7 @@ obstacles! {
     Segments "segments" "the code can drop a data or element segment"
     OwnResources "own-resources" "the component defines resources of its own"
     Composed "composed" "the component is made of other components, or passes core modules around"
+    TooLarge "too-large" "with the code that rewinds it, the component would pass a limit on its instances, tables or imports"
     HostCallAtStart "host-call-at-start" "the component calls the host while it is instantiated"
     Trap "trap" "the guest trapped or exited"
     Stopped "stopped" "the guest was stopped by a limit, by its client or for a bad response"

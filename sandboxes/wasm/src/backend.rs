@@ -41,8 +41,7 @@ impl WasmBackend {
         let mut settings = DefaultHasher::new();
         slots.engine().precompile_compatibility_hash().hash(&mut settings);
         let format = format!("wasm {VERSION} {:016x}", settings.finish());
-        let berths =
-            Arc::new(Berths { shelf: Shelf::new(options.workers, options.kept.clone()), slots });
+        let berths = Arc::new(Berths { shelf: Shelf::new(options), slots });
         Ok(Self { berths, count: options.slots, copies: options.copies(), linker, format })
     }
 
@@ -73,7 +72,9 @@ impl WasmBackend {
                 "the component must export wasi:http/incoming-handler 0.2: {error:#}"
             ))
         })?;
-        let images = memories.into_iter().map(|memory| Image::new(memory.size, memory.segments));
+        let images = memories
+            .into_iter()
+            .map(|memory| Image::new(self.berths.slots.kernel(), memory.size, memory.segments));
         let images = images.collect::<Result<_, _>>().map_err(|error| our_fault(error.into()))?;
         let obstacle = if self.copies { obstacle } else { Some(Obstacle::Teardown) };
         Ok(Arc::new(WasmProgram {

@@ -26,6 +26,8 @@ pub(crate) struct Instance {
     exports: wasmtime::component::Instance,
     /// Present once its globals have been saved.
     rewinder: Option<Rewinder>,
+    /// The most handles that any of its requests has had. The tables for them never shrink.
+    pub most_handles: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -48,18 +50,18 @@ impl Instance {
     pub fn make(
         program: Arc<WasmProgram>,
         memory_limit: usize,
+        reserved: usize,
         services: Option<Arc<dyn Services>>,
     ) -> Task<Made> {
         Box::pin(async move {
-            let mut store =
-                host::store(program.linked.engine(), program.needs, memory_limit, services);
+            let mut store = host::store(program.linked.engine(), memory_limit, reserved, services);
             let made = program.linked.instantiate_async(&mut store).await;
             match made
                 .and_then(|exports| Ok((exports, program.handler.load(&mut store, &exports)?)))
             {
                 Ok((exports, proxy)) => {
                     store.data_mut().mark();
-                    Ok(Box::new(Self { store, proxy, exports, rewinder: None }))
+                    Ok(Box::new(Self { store, proxy, exports, rewinder: None, most_handles: 0 }))
                 }
                 Err(error) => Err((store, error)),
             }
@@ -88,6 +90,7 @@ impl Instance {
         let Some(Rewinder { close, restore }) = self.rewinder else { bail!("nothing was saved") };
         uninterrupted(&mut self.store, |store| {
             let (any_open, handles) = store.data_mut().count_handles();
+            self.most_handles = self.most_handles.max(handles);
             let mut handles = u32::try_from(handles)?;
             if any_open && Step::OpenHandles.is_taken() {
                 at_once(close.call_async(&mut *store, (handles,)))?;

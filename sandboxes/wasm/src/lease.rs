@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_pool::{Key, Reset, Slot, Stack, Unrestorable, Watch};
+use berth_pool::{Key, Reset, Slot, Stack, Unrestorable, Watch, heap};
 use parking_lot::Mutex;
 
 use crate::engine::Isolation;
@@ -12,7 +12,12 @@ use crate::steps::Step;
 /// Shared with the memory that Wasmtime makes of it.
 pub(crate) type Shared = Arc<Mutex<Slot>>;
 
+/// How much of the baseline may differ from the images.
+const MAX_CHANGED_BYTES: usize = 4 << 20;
+
 pub(crate) struct Lease {
+    /// Which of the backend's pools the slots are from.
+    pub class: usize,
     slots: Vec<Shared>,
     stack: Arc<Stack>,
     /// What Wasmtime has not asked for yet.
@@ -23,11 +28,12 @@ pub(crate) struct Lease {
     pub watch: Watch,
     /// How many of the slots the present marking or rewinding has finished.
     done: usize,
+    allowance: usize,
 }
 
 impl Lease {
     /// `slots` are in the order of instantiation. If one has a key, there must be no other.
-    pub fn new(isolation: Isolation, slots: Vec<Slot>, stack: Stack) -> Self {
+    pub fn new(isolation: Isolation, class: usize, slots: Vec<Slot>, stack: Stack) -> Self {
         let key = slots.iter().find_map(Slot::key);
         assert!(
             key.is_none() || slots.len() == 1,
@@ -37,6 +43,7 @@ impl Lease {
         let stack = Arc::new(stack);
         let offer = Offer::new(isolation, &slots, &stack);
         Self {
+            class,
             slots,
             stack,
             offer,
@@ -44,6 +51,7 @@ impl Lease {
             fenced: isolation == Isolation::Nothing,
             watch: Watch::default(),
             done: 0,
+            allowance: MAX_CHANGED_BYTES,
         }
     }
 
@@ -67,7 +75,11 @@ impl Lease {
 
     /// Does a short piece of making the slots' contents their baseline, and says whether that is done.
     pub fn mark(&mut self) -> Result<bool, Unrestorable> {
-        self.step(Slot::mark)
+        let mut allowance = self.allowance;
+        // The copy is the server's own choice, and is no larger than the memory that the guest pays for.
+        let marked = heap::unmeasured(|| self.step(|slot| slot.mark(&mut allowance)));
+        self.allowance = allowance;
+        marked
     }
 
     /// Does a short piece of going back to the baseline, and says whether that is done.
@@ -100,6 +112,11 @@ impl Lease {
             self.done = 0;
         }
         Ok(finished)
+    }
+
+    /// The slots' lengths, and what earlier requests have left resident beyond those.
+    pub fn footprint(&self) -> usize {
+        self.slots.iter().map(|slot| slot.lock().footprint()).sum()
     }
 
     /// The memory that the slots and the stack keep resident. Finding out takes a scan.

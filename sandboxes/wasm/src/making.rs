@@ -25,9 +25,9 @@ enum Stage {
 }
 
 impl Making {
-    /// Without `services`, it is ahead of any request.
-    pub fn new(order: &Order, services: Option<Arc<dyn Services>>) -> Self {
-        let task = Instance::make(order.program.clone(), order.memory_limit, services);
+    /// For a request that has been charged `reserved` bytes. Without `services`, it is ahead of any.
+    pub fn new(order: &Order, reserved: usize, services: Option<Arc<dyn Services>>) -> Self {
+        let task = Instance::make(order.program.clone(), order.memory_limit, reserved, services);
         Self { stage: Stage::Instantiating(task), heap_bytes: 0 }
     }
 

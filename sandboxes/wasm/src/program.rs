@@ -2,19 +2,28 @@
 
 use std::sync::{Arc, OnceLock};
 
-use berth_pool::{Error, Image, Owner};
-use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, Obstacle, Program, Sandbox};
+use berth_pool::{Error, Image, Owner, Slot};
+use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, Obstacle, Program, Sandbox, Services};
 use wasmtime::component::InstancePre;
 use wasmtime_wasi_http::p2::bindings::ProxyIndices;
 
 use crate::backend::Berths;
 use crate::host::Host;
 use crate::lease::Lease;
+use crate::prepare::MAX_MEMORIES;
 use crate::sandbox::WasmSandbox;
 use crate::shelf::{Label, Ready};
+use crate::slots::Shortage;
 
 /// A slot can pass from a request to the shelf just as we look, first in the one and then in the other.
 const LOOKS: usize = 3;
+/// How many waiting instances one request may free. Each of its memories may need another's slot.
+const MAX_EVICTIONS: usize = 2 * MAX_MEMORIES;
+
+/// What a request may inherit without paying for it, which spares most requests a visit to the budgets.
+const FREE_INHERITANCE_BYTES: usize = 128 << 10;
+/// How often it looks for slots whose pages it can pay for.
+const OFFERS: usize = 3;
 
 pub(crate) struct WasmProgram {
     pub berths: Arc<Berths>,
@@ -53,27 +62,46 @@ impl Order {
     }
 
     /// Keeps `ready` for a later order, or gives it back if there is no room.
-    pub fn shelve(&self, ready: Ready, rewound: bool) -> Option<Ready> {
+    pub fn shelve(&self, ready: Ready, rewound: bool) -> Option<(Ready, Obstacle)> {
         self.program.berths.shelf.put(self.worker, self.label(), &self.program, ready, rewound)
     }
 
     /// Takes slots that no instance has.
-    pub fn lease_spare(&self) -> Result<Lease, Error> {
+    pub fn lease_spare(&self) -> Result<Lease, Shortage> {
         let program = &self.program;
         program.berths.slots.lease(self.worker, program.owner, &program.images, self.memory_limit)
     }
 
     /// Takes slots, from the instances on the shelf if need be.
     fn lease(&self) -> Result<Lease, Error> {
-        let mut looks = 0;
+        let (mut misses, mut tries) = (0, 0);
         loop {
             match self.lease_spare() {
-                Err(Error::Exhausted) if looks < LOOKS => {
-                    looks += usize::from(!self.program.berths.shelf.evict(self.worker));
+                Err(Shortage { error: Error::Exhausted | Error::Mappings, class })
+                    if misses < LOOKS && tries < MAX_EVICTIONS =>
+                {
+                    misses += usize::from(!self.program.berths.shelf.evict(self.worker, class));
+                    tries += 1;
                 }
-                result => return result,
+                result => return result.map_err(|shortage| shortage.error),
             }
         }
+    }
+
+    /// Charges the request for what `lease` holds beyond the program's needs, as if its guest had grown
+    /// that far already. Returns all that it has then been charged.
+    fn pay(
+        &self,
+        lease: &Lease,
+        baseline: usize,
+        services: &dyn Services,
+    ) -> Result<usize, Failure> {
+        let (admitted, footprint) = (self.program.needs.memory_bytes, lease.footprint());
+        let due = if footprint > baseline + FREE_INHERITANCE_BYTES { footprint } else { baseline };
+        if due > admitted {
+            services.reserve(due - admitted)?;
+        }
+        Ok(due.max(admitted))
     }
 }
 
@@ -97,14 +125,28 @@ impl Program for WasmProgram {
     ) -> Result<Box<dyn Sandbox>, Failure> {
         let Invocation { request, memory_limit, version, rewind, services } = invocation;
         let order = Order { program: self, worker, version, memory_limit, rewind };
-        Ok(Box::new(match order.take_ready() {
-            Some(ready) => WasmSandbox::of_ready(order, ready, request, services)?,
-            None => {
-                let lease = order
-                    .lease()
-                    .map_err(|error| ErrorKind::Overloaded.because(error.to_string()))?;
-                WasmSandbox::of_new(order, lease, request, services)
+        // Slots with more pages than the request can pay for are torn down, since it may not need them.
+        for _ in 0..OFFERS {
+            if let Some(ready) = order.take_ready() {
+                match order.pay(&ready.lease, ready.instance.store.data().baseline(), &*services) {
+                    Ok(paid) => {
+                        return Ok(Box::new(WasmSandbox::of_ready(
+                            order, ready, request, services, paid,
+                        )));
+                    }
+                    Err(_) => ready.discard(),
+                }
             }
-        }))
+            let lease =
+                order.lease().map_err(|error| ErrorKind::Overloaded.because(error.to_string()))?;
+            match order.pay(&lease, order.program.needs.memory_bytes, &*services) {
+                Ok(paid) => {
+                    return Ok(Box::new(WasmSandbox::of_new(order, lease, request, services, paid)));
+                }
+                Err(_) => drop(lease.end(Slot::discard)),
+            }
+        }
+        Err(ErrorKind::Overloaded
+            .because("the budgets have no room for the pages that its slots hold"))
     }
 }

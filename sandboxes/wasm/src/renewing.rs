@@ -72,7 +72,7 @@ impl Renewing {
                 let wanted = ahead && idle && order.program.never_ahead.get().is_none();
                 match wanted.then(|| order.lease_spare()) {
                     Some(Ok(lease)) => Self::MakingAhead {
-                        making: Making::new(order, None),
+                        making: Making::new(order, order.program.needs.memory_bytes, None),
                         lease,
                         obstacle,
                         steps: 0,
@@ -96,7 +96,7 @@ impl Renewing {
                         };
                         match order.shelve(ready, false) {
                             None => Self::Done(Renewal::NewInstance(obstacle)),
-                            Some(ready) => {
+                            Some((ready, _)) => {
                                 Self::replacing(ready.instance, ready.lease, obstacle, false)
                             }
                         }
@@ -122,7 +122,9 @@ impl Renewing {
         }
         match order.shelve(ready, true) {
             None => Self::Done(Renewal::Rewind),
-            Some(ready) => Self::replacing(ready.instance, ready.lease, Obstacle::NoRoom, false),
+            Some((ready, obstacle)) => {
+                Self::replacing(ready.instance, ready.lease, obstacle, false)
+            }
         }
     }
 }

@@ -47,16 +47,25 @@ enum Guest {
 }
 
 impl WasmSandbox {
+    /// `paid` is the memory that the request has been charged for.
     pub fn of_new(
         order: Order,
         lease: Lease,
         request: Request,
         services: Arc<dyn Services>,
+        paid: usize,
     ) -> Self {
-        let guest =
-            Guest::Making(Making::new(&order, Some(services.clone())), Some(Box::new(request)));
+        let guest = Guest::Making(
+            Making::new(&order, paid, Some(services.clone())),
+            Some(Box::new(request)),
+        );
         let serving = Serving { guest, lease, heap_bytes: 0, resident_bytes: 0 };
-        Self { order, phase: Phase::Serving(serving), heap: HostHeap::new(services), entered: None }
+        Self {
+            order,
+            phase: Phase::Serving(serving),
+            heap: HostHeap::new(0, services),
+            entered: None,
+        }
     }
 
     pub fn of_ready(
@@ -64,11 +73,11 @@ impl WasmSandbox {
         ready: Ready,
         request: Request,
         services: Arc<dyn Services>,
-    ) -> Result<Self, Failure> {
+        paid: usize,
+    ) -> Self {
         let Ready { mut instance, mut lease, heap_bytes, resident_bytes } = ready;
-        instance.store.data_mut().attach(services.clone())?;
-        let mut heap = HostHeap::new(services);
-        heap.charge(heap_bytes.cast_signed())?;
+        instance.store.data_mut().attach(services.clone(), paid);
+        let heap = HostHeap::new(heap_bytes, services);
         lease.watch = Watch::begin(order.program.berths.slots.kernel());
         let serving = Serving {
             guest: Guest::Called(Call::new(instance, request)),
@@ -76,7 +85,7 @@ impl WasmSandbox {
             heap_bytes,
             resident_bytes,
         };
-        Ok(Self { order, phase: Phase::Serving(serving), heap, entered: Some(Instant::now()) })
+        Self { order, phase: Phase::Serving(serving), heap, entered: Some(Instant::now()) }
     }
 
     fn advance(

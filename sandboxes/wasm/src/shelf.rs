@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use berth_pool::{Budget, Claim, Owner, Slot};
+use berth_pool::{Budget, Claim, Options, Owner, Slot};
+use berth_sandbox::Obstacle;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::instance::Instance;
 use crate::lease::Lease;
 use crate::program::WasmProgram;
+
+/// What Wasmtime's table and our notes keep for each handle, with room for their growth.
+const HANDLE_BYTES: usize = 80;
 
 /// A program, and the version that it runs for.
 pub(crate) type Label = (Owner, Owner);
@@ -22,6 +26,13 @@ pub(crate) struct Ready {
     pub heap_bytes: usize,
     /// What its lease keeps resident.
     pub resident_bytes: usize,
+}
+
+impl Ready {
+    pub fn discard(self) {
+        drop(self.instance);
+        drop(self.lease.end(Slot::discard));
+    }
 }
 
 struct Waiting {
@@ -48,11 +59,14 @@ struct Padded(Mutex<Row>);
 pub(crate) struct Shelf {
     rows: Vec<Padded>,
     kept: Arc<Budget>,
+    /// The most that one instance may keep, which bounds the pause when it is freed.
+    most_bytes: usize,
 }
 
 impl Shelf {
-    pub fn new(workers: usize, kept: Arc<Budget>) -> Self {
-        Self { rows: (0..workers.max(1)).map(|_| Padded::default()).collect(), kept }
+    pub fn new(options: &Options) -> Self {
+        let rows = (0..options.workers.max(1)).map(|_| Padded::default()).collect();
+        Self { rows, kept: options.kept.clone(), most_bytes: options.keep_slot_bytes }
     }
 
     fn row(&self, worker: usize) -> MutexGuard<'_, Row> {
@@ -75,9 +89,13 @@ impl Shelf {
         program: &Arc<WasmProgram>,
         ready: Ready,
         rewound: bool,
-    ) -> Option<Ready> {
-        let Some(kept) = self.kept.claim(ready.heap_bytes + ready.resident_bytes) else {
-            return Some(ready);
+    ) -> Option<(Ready, Obstacle)> {
+        if ready.resident_bytes > self.most_bytes {
+            return Some((ready, Obstacle::Memory));
+        }
+        let heap_bytes = ready.heap_bytes + ready.instance.most_handles * HANDLE_BYTES;
+        let Some(kept) = self.kept.claim(heap_bytes + ready.resident_bytes) else {
+            return Some((ready, Obstacle::NoRoom));
         };
         let (mut row, slots) = (self.row(worker), ready.lease.slots().len());
         row.slots += slots;
@@ -88,11 +106,15 @@ impl Shelf {
         None
     }
 
-    /// Frees the slots of the oldest instance of `worker`, or else of another. Says whether there was any.
-    pub fn evict(&self, worker: usize) -> bool {
+    /// Frees the oldest instance of `worker`, or else of another, that has slots of `class` or of any.
+    /// Says whether there was one.
+    pub fn evict(&self, worker: usize, class: Option<usize>) -> bool {
         (worker..worker + self.rows.len()).any(|worker| {
             let mut row = self.row(worker);
-            let lists = row.lists.values_mut().filter(|list| !list.is_empty());
+            let lists = row.lists.values_mut().filter(|list| {
+                list.front()
+                    .is_some_and(|first| class.is_none_or(|class| class == first.ready.lease.class))
+            });
             let oldest = lists.min_by_key(|list| list[0].since).and_then(VecDeque::pop_front);
             oldest.map(|oldest| row.discard(oldest)).is_some()
         })
@@ -134,7 +156,6 @@ impl Row {
     /// The row stays locked meanwhile, so that whoever finds it empty also finds its slots in the pool.
     fn discard(&mut self, Waiting { ready, .. }: Waiting) {
         self.slots -= ready.lease.slots().len();
-        drop(ready.instance);
-        drop(ready.lease.end(Slot::discard));
+        ready.discard();
     }
 }

@@ -39,6 +39,14 @@ pub(crate) struct Slots {
     stacks: StackPool,
 }
 
+/// Why there is no lease.
+#[derive(Debug)]
+pub(crate) struct Shortage {
+    pub error: Error,
+    /// The class whose slots ran out. Without one, it was the stacks.
+    pub class: Option<usize>,
+}
+
 impl Slots {
     pub fn reserve(isolation: Isolation, options: &Options) -> wasmtime::Result<Self> {
         let mut config = isolation.config();
@@ -82,17 +90,20 @@ impl Slots {
         owner: Owner,
         images: &[Arc<Image>],
         limit: usize,
-    ) -> Result<Lease, Error> {
+    ) -> Result<Lease, Shortage> {
         // A guest has one key. Were it given one for each memory, each could reach the others' twins.
-        let suits = |(layout, pool): &&(Layout, Pool)| {
+        let suits = |(layout, pool): &(Layout, Pool)| {
             pool.capacity() >= limit
                 && (images.len() <= 1 || !matches!(layout, Layout::Striped { .. }))
         };
-        let (_, pool) =
-            self.pools.iter().find(suits).or(self.pools.last()).ok_or(Error::Exhausted)?;
-        let stack = self.stacks.take(worker, owner)?;
-        let slots = images.iter().map(|image| pool.take(worker, image));
-        Ok(Lease::new(self.isolation, slots.collect::<Result<_, _>>()?, stack))
+        let class = self.pools.iter().position(suits).unwrap_or(self.pools.len() - 1);
+        let stack =
+            self.stacks.take(worker, owner).map_err(|error| Shortage { error, class: None })?;
+        let slots = images.iter().map(|image| self.pools[class].1.take(worker, image));
+        let slots = slots
+            .collect::<Result<_, _>>()
+            .map_err(|error| Shortage { error, class: Some(class) })?;
+        Ok(Lease::new(self.isolation, class, slots, stack))
     }
 
     pub fn sweep(&self, idle: Duration) {

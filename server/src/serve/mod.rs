@@ -110,8 +110,8 @@ async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> a
     registry.save_usage().await.context("cannot save the last seconds of usage")
 }
 
-/// Its code's three sections, and an image.
-const MAPPINGS_PER_PROGRAM: usize = 4;
+/// Its code's three sections.
+const MAPPINGS_PER_PROGRAM: usize = 3;
 
 fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
     let pool = &config.pool;
@@ -119,17 +119,17 @@ fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
     for feature in Feature::ALL.into_iter().filter(|&feature| !kernel.has(feature)) {
         tracing::info!(feature = %serde_json::json!(feature), "doing without a kernel feature");
     }
-    let backends = Backends::open(&Options {
+    let options = Options {
         workers: config.workers,
         cleaning: pool.cleaning,
         batch: pool.batch,
         keep_slot_bytes: pool.keep_slot_mib << 20,
         kept: Budget::new(pool.keep_total_mib << 20),
         ..Options::new(kernel, pool.slots)
-    });
-    BackendId::named(&config.backend)
-        .and_then(|id| backends.get(id))
-        .map_err(anyhow::Error::msg)?;
+    };
+    let usual = BackendId::named(&config.backend).map_err(anyhow::Error::msg)?;
+    let backends = Backends::open(&options, usual);
+    backends.get(usual).map_err(anyhow::Error::msg)?;
     BackendId::all()
         .filter_map(|id| backends.get(id).err())
         .for_each(|reason| tracing::warn!("{reason}"));

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_sandbox::{ErrorKind, Failure, Needs, Services};
+use berth_sandbox::{ErrorKind, Failure, Services};
 use wasmtime::ResourceLimiter;
 
-use crate::prepare::rewind::{ADDED_INSTANCES, ADDED_TABLES};
 use crate::prepare::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 use crate::steps::Step;
 
@@ -30,9 +29,7 @@ pub(super) struct Growth {
     limit: usize,
     bytes: usize,
     /// What `bytes` was after instantiation.
-    baseline: usize,
-    /// The initial sizes, which are charged to the budgets on admission.
-    admitted: usize,
+    pub baseline: usize,
     /// What the budgets have been charged.
     reserved: usize,
     elements: usize,
@@ -42,32 +39,21 @@ pub(super) struct Growth {
 }
 
 impl Growth {
-    pub fn new(needs: Needs, limit: usize, services: Option<Arc<dyn Services>>) -> Self {
-        let admitted = needs.memory_bytes;
-        Self {
-            limit,
-            bytes: 0,
-            baseline: 0,
-            admitted,
-            reserved: admitted,
-            elements: 0,
-            refusal: None,
-            services,
-        }
+    pub fn new(limit: usize, reserved: usize, services: Option<Arc<dyn Services>>) -> Self {
+        Self { limit, bytes: 0, baseline: 0, reserved, elements: 0, refusal: None, services }
     }
 
     pub fn mark(&mut self) {
         self.baseline = self.bytes;
     }
 
-    /// Charges a new request for what instantiation took.
-    pub fn attach(&mut self, services: Arc<dyn Services>) -> Result<(), Failure> {
-        self.services = Some(services);
-        self.grow(0)
+    /// For a request that has been charged `reserved`, which is at least the baseline.
+    pub fn attach(&mut self, services: Arc<dyn Services>, reserved: usize) {
+        (self.services, self.reserved) = (Some(services), reserved);
     }
 
     pub fn detach(&mut self) {
-        (self.services, self.refusal, self.reserved) = (None, None, self.admitted);
+        (self.services, self.refusal) = (None, None);
         if Step::Growth.is_taken() {
             self.bytes = self.baseline;
         }
@@ -122,7 +108,7 @@ impl ResourceLimiter for Growth {
             return Ok(false);
         }
         let elements = self.elements.saturating_add(desired.saturating_sub(current));
-        if elements > MAX_TABLE_ELEMENTS + ADDED_TABLES {
+        if elements > MAX_TABLE_ELEMENTS {
             let detail =
                 format!("the guest was refused more than {MAX_TABLE_ELEMENTS} table elements");
             self.refusal = Some(ErrorKind::MemoryLimit.because(detail));
@@ -133,11 +119,11 @@ impl ResourceLimiter for Growth {
     }
 
     fn instances(&self) -> usize {
-        MAX_INSTANCES + ADDED_INSTANCES
+        MAX_INSTANCES
     }
 
     fn tables(&self) -> usize {
-        MAX_TABLES + ADDED_TABLES
+        MAX_TABLES
     }
 
     fn memories(&self) -> usize {
@@ -154,8 +140,9 @@ pub(crate) struct HostHeap {
 }
 
 impl HostHeap {
-    pub fn new(services: Arc<dyn Services>) -> Self {
-        Self { bytes: 0, reserved: 0, services }
+    /// For an instance that holds `bytes` already.
+    pub fn new(bytes: usize, services: Arc<dyn Services>) -> Self {
+        Self { bytes, reserved: 0, services }
     }
 
     /// Adds what one slice allocated, less what it freed.

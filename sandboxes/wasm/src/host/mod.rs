@@ -9,7 +9,7 @@ mod upload;
 
 use std::sync::Arc;
 
-use berth_sandbox::{Failure, Needs, Services, slice};
+use berth_sandbox::{Failure, Services, slice};
 use wasmtime::component::{Linker, ResourceTable};
 use wasmtime::{Engine, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtxView, WasiView};
@@ -42,18 +42,23 @@ impl Host {
         self.grant.is_used()
     }
 
+    /// The size of the memories after instantiation.
+    pub fn baseline(&self) -> usize {
+        self.growth.baseline
+    }
+
     /// Notes that instantiation is over.
     pub fn mark(&mut self) {
         self.growth.mark();
         self.notes.begin();
     }
 
-    /// Gives an instance that has no request to this one.
-    pub fn attach(&mut self, services: Arc<dyn Services>) -> Result<(), Failure> {
+    /// Gives an instance that has no request to this one, which has been charged `reserved` bytes.
+    pub fn attach(&mut self, services: Arc<dyn Services>, reserved: usize) {
         if Step::HostState.is_taken() || !self.grant.is_used() {
             self.grant = Grant::new(Some(services.clone()));
         }
-        self.growth.attach(services)
+        self.growth.attach(services, reserved);
     }
 
     /// Lets go of all that belongs to the request.
@@ -105,13 +110,14 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
 }
 
 /// Makes a store with every limit in place. Without `services` it is ahead of its request.
+/// `reserved` is what its memories may take before the budgets are asked for more.
 pub(crate) fn store(
     engine: &Engine,
-    needs: Needs,
     memory_limit: usize,
+    reserved: usize,
     services: Option<Arc<dyn Services>>,
 ) -> Store<Host> {
-    let growth = Growth::new(needs, memory_limit, services.clone());
+    let growth = Growth::new(memory_limit, reserved, services.clone());
     let host =
         Host { grant: Grant::new(services), growth, notes: Notes::default(), preemptible: true };
     let mut store = Store::new(engine, host);

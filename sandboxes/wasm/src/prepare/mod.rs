@@ -77,6 +77,9 @@ fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
     let obstacle = rewind::inspect(artifact)?.or(adapts.then_some(Obstacle::Composed));
     let woven =
         obstacle.is_none().then(|| rewind::weave(&rewritten.bytes, types.as_ref())).transpose()?;
+    // What is added counts towards the caps, and the component runs without it if that is too much.
+    let woven = woven.filter(|woven| survey::count(woven).is_ok());
+    let obstacle = obstacle.or(woven.is_none().then_some(Obstacle::TooLarge));
     let code = engine.precompile_component(woven.as_ref().unwrap_or(&rewritten.bytes))?;
     Contents { memories, obstacle, code: &code }.encode()
 }

@@ -14,7 +14,8 @@ const STRETCH: u32 = 8192;
 const TAIL: u32 = 16;
 /// An instruction that may fault a page in, or enter the runtime.
 const ACCESS: u32 = 32;
-/// A call that may lead to the host, where nothing checks. Two never fit in one stretch.
+/// A call that may lead to the host, where nothing checks. Two never fit in one stretch, though
+/// one through a table may come before it.
 const FOREIGN_CALL: u32 = STRETCH / 2 + 1;
 
 /// The worst over all the paths to one point in the code.

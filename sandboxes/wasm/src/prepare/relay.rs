@@ -1,7 +1,8 @@
 //! Keeps imported functions out of tables, so that every indirect call begins with an epoch check.
 //!
 //! An import may be the host's, where nothing checks. So each one that an element segment lists is
-//! replaced there by an added function that only calls it.
+//! replaced there by an added function that only calls it, by a tail call in case it is the
+//! target of one.
 
 use std::collections::BTreeMap;
 
@@ -75,7 +76,7 @@ impl Relays {
         let mut function = Function::new([]);
         let code = &mut function.instructions();
         (0..parameters).for_each(|parameter| _ = code.local_get(parameter));
-        code.call(import).end();
+        code.return_call(import).end();
         function
     }
 }

@@ -38,7 +38,12 @@ pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Survey> {
     // The translator skips function bodies, and the rewriter must see only valid ones.
     let validated =
         Validator::new_with_features(FEATURES).validate_all(artifact).context(INVALID)?;
+    let (instances, adapts) = count(artifact)?;
+    Ok(Survey { instances, adapts, types: validated })
+}
 
+/// Checks the caps, and all of the component's validity but for its function bodies.
+pub(super) fn count(artifact: &[u8]) -> wasmtime::Result<(Vec<usize>, bool)> {
     let (tunables, scope) = (Tunables::default_host(), ScopeVec::new());
     let mut validator = Validator::new_with_features(FEATURES);
     let mut types = ComponentTypesBuilder::new(&validator);
@@ -63,7 +68,8 @@ pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Survey> {
         }
     }
     total.check()?;
-    Ok(Survey { adapts: offsets.len() < total.instances, instances: offsets, types: validated })
+    let adapts = offsets.len() < total.instances;
+    Ok((offsets, adapts))
 }
 
 #[derive(Default)]

@@ -32,6 +32,7 @@ fn echo() -> impl Strategy<Value = Ask> {
         body: vec![byte; len],
         stalls,
         variable: byte,
+        budget: None,
     };
     (1..400_000usize, any::<u8>(), prop::bool::weighted(0.3)).prop_map(ask)
 }

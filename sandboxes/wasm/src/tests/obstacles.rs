@@ -55,6 +55,13 @@ fn cases() -> Vec<(Obstacle, Script)> {
         ),
         (Obstacle::Segments, with("(elem $e func $mix)", "(elem.drop $e)", "")),
         (Obstacle::OwnResources, own_resource),
+        (
+            Obstacle::TooLarge,
+            Script {
+                outer: "(core instance (instantiate $counter))".repeat(251),
+                ..Script::of(&[""])
+            },
+        ),
         (Obstacle::Composed, nested),
         (Obstacle::Composed, adapted),
         (

@@ -47,7 +47,7 @@ fn state(mut instance: Box<Instance>, mut lease: Lease) -> State {
 fn state_when_new(function: &Function) -> State {
     let order = function.order();
     let (mut lease, mut making) =
-        (order.lease_spare().unwrap(), Making::new(&order, Some(super::rig::nobody())));
+        (order.lease_spare().unwrap(), Making::new(&order, 0, Some(super::rig::nobody())));
     loop {
         if let Poll::Ready(instance) = making.poll(&order, &mut lease, &mut context()) {
             return state(instance.unwrap(), lease);

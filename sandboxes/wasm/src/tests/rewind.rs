@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::generate::{asks, script};
 use super::oracle::compare;
-use super::rig::{Backend, rewinding_backends};
+use super::rig::{Ask, Backend, rewinding_backends};
 use super::script::{Script, path};
 use crate::steps::{SKIPPED, Step};
 
@@ -111,5 +111,24 @@ fn waiting_instances_give_way_to_requests_and_go_with_their_program() {
         drop(function);
         backend.inner.sweep(std::time::Duration::MAX);
         assert_eq!((backend.inner.stats().warm, backend.inner.stats().free), (0, 8));
+    }
+}
+
+#[test]
+fn a_request_pays_for_the_pages_that_it_inherits_or_does_without_them() {
+    const MIB: usize = 1 << 20;
+    let dirty = "(drop (memory.grow (i32.const 128))) (memory.fill (i32.const 65536) (i32.const 1) (i32.const 8388608))";
+    let Some(backend) = rewinding_backends().into_iter().next() else { return };
+    let loaded = backend.load(&Script::of(&[dirty]).build(), 16 * MIB);
+    for function in [loaded.version(true), loaded.version(false)] {
+        // The second grows into what it has paid for.
+        for _ in 0..2 {
+            assert_eq!(function.ask(&Ask { budget: Some(8 * MIB), ..path([0]) }).0.log.len(), 16);
+        }
+        let light = function.start(&Ask { budget: Some(9 * MIB), ..path([]) });
+        assert_eq!(light.budget_left(), MIB);
+        light.finish(false);
+        assert_eq!(function.ask(&Ask { budget: Some(0), ..path([]) }).0.log.len(), 16);
+        assert_eq!(backend.inner.stats().warm_bytes / MIB, 0);
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 use berth_pool::{Feature, Kernel, Options, Owner};
@@ -89,6 +89,8 @@ pub struct Ask {
     pub stalls: bool,
     /// The value of the guest's one variable.
     pub variable: u8,
+    /// The memory that it may reserve, if that is limited.
+    pub budget: Option<usize>,
 }
 
 /// All that can be seen of a request from outside.
@@ -99,13 +101,13 @@ pub struct Answer {
     pub status: Option<u16>,
     pub body: Vec<u8>,
     pub log: Vec<u8>,
-    pub reserved: usize,
 }
 
 #[derive(Default)]
 struct Witness {
     environment: Environment,
     seen: Mutex<Answer>,
+    budget: AtomicUsize,
 }
 
 impl Services for Witness {
@@ -118,8 +120,8 @@ impl Services for Witness {
     }
 
     fn reserve(&self, bytes: usize) -> Result<(), Failure> {
-        self.seen.lock().reserved += bytes;
-        Ok(())
+        let left = self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes));
+        left.map(drop).map_err(|_| ErrorKind::TenantQuota.because("the budget is spent"))
     }
 }
 
@@ -166,7 +168,13 @@ impl Function {
         let lease = self.order().lease_spare().unwrap();
         let address = lease.slots()[0].lock().as_ptr().addr();
         let start = |request, services| {
-            Box::new(WasmSandbox::of_new(self.order(), lease, request, services)) as _
+            Box::new(WasmSandbox::of_new(
+                self.order(),
+                lease,
+                request,
+                services,
+                self.program.needs.memory_bytes,
+            )) as _
         };
         (Running::new(ask, start), address)
     }
@@ -196,8 +204,16 @@ impl Running {
             http::Request::builder().method(method).uri(&ask.path).header("host", "localhost");
         let request = request.body(RequestBody::new(Upload(ask.body.clone(), stalled.clone())));
         let environment = [("V".to_owned(), ask.variable.to_string())].into();
-        let witness = Arc::new(Witness { environment, ..Witness::default() });
+        let witness = Arc::new(Witness {
+            environment,
+            budget: ask.budget.unwrap_or(usize::MAX).into(),
+            ..Witness::default()
+        });
         Self { sandbox: start(request.unwrap(), witness.clone()), writer, reader, witness, stalled }
+    }
+
+    pub fn budget_left(&self) -> usize {
+        self.witness.budget.load(Relaxed)
     }
 
     /// Gives the guest one turn, and says whether it has ended.
@@ -229,5 +245,5 @@ impl Running {
 
 /// Services that nobody looks at.
 pub fn nobody() -> Arc<dyn Services> {
-    Arc::new(Witness::default())
+    Arc::new(Witness { budget: usize::MAX.into(), ..Witness::default() })
 }

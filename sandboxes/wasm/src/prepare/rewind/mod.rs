@@ -24,7 +24,6 @@ use wasmparser::{
 use wasmtime::ensure;
 
 pub(super) use self::weave::weave;
-pub(crate) use self::weave::{ADDED_INSTANCES, ADDED_TABLES};
 
 /// How every name that is added to a component or a module begins.
 const RESERVED: &str = "berth-rewind";

@@ -18,13 +18,6 @@ use wasmparser::{
 use super::notes::{Source, wrappers};
 use super::{glue, state};
 
-/// Beyond this many modules of wrappers, handles get no notes.
-const MAX_WRAPPER_MODULES: usize = 128;
-/// The most that are added to a component's own: the wrappers, the hub and the glue.
-pub(crate) const ADDED_INSTANCES: usize = MAX_WRAPPER_MODULES + 2;
-/// The hub's, which has one element.
-pub(crate) const ADDED_TABLES: usize = 1;
-
 const HEADER_BYTES: usize = 8;
 /// The first core instance and the first core function.
 pub(super) const HUB: u32 = 0;
@@ -61,7 +54,6 @@ pub(super) struct Weaver<'a> {
     pub stateful_instances: Vec<u32>,
     /// The lowered functions that are still to be wrapped, by their old indices.
     unwrapped: BTreeMap<usize, Source>,
-    wrapper_modules: usize,
     /// The resource type of each kind that a note can name.
     pub kinds: Vec<ResourceId>,
 }
@@ -80,7 +72,6 @@ pub(in crate::prepare) fn weave(
         stateful_modules: BTreeSet::new(),
         stateful_instances: Vec::new(),
         unwrapped: BTreeMap::new(),
-        wrapper_modules: 0,
         kinds: handler_parameters(types).unwrap_or_default(),
     };
     weaver.instantiate(glue::HUB, &[])?;
@@ -194,10 +185,9 @@ impl Weaver<'_> {
     /// From here on, the component's own indices for the unwrapped functions lead to their wrappers.
     fn wrap(&mut self) -> wasmtime::Result<()> {
         let sources = std::mem::take(&mut self.unwrapped);
-        if sources.is_empty() || self.wrapper_modules == MAX_WRAPPER_MODULES {
+        if sources.is_empty() {
             return Ok(());
         }
-        self.wrapper_modules += 1;
         let memories = Vec::from_iter(BTreeSet::from_iter(
             sources.values().filter_map(|source| source.memory),
         ));
