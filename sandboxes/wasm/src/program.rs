@@ -141,7 +141,9 @@ impl Program for WasmProgram {
                 order.lease().map_err(|error| ErrorKind::Overloaded.because(error.to_string()))?;
             match order.pay(&lease, order.program.needs.memory_bytes, &*services) {
                 Ok(paid) => {
-                    return Ok(Box::new(WasmSandbox::of_new(order, lease, request, services, paid)));
+                    return Ok(Box::new(WasmSandbox::of_new(
+                        order, lease, request, services, paid,
+                    )));
                 }
                 Err(_) => drop(lease.end(Slot::discard)),
             }

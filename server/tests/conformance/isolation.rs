@@ -101,6 +101,26 @@ under_every_cleaning! {
     one_byte_out_of_bounds_traps_beside_live_neighbours: 16,
 }
 
+matrix!(every_neighbour_in_reach_is_safe_from_a_guest_that_the_timer_has_interrupted);
+
+fn every_neighbour_in_reach_is_safe_from_a_guest_that_the_timer_has_interrupted(target: Target) {
+    // From one striped slot to the next, with 15 keys.
+    const STRIDE: u32 = 4404 << 16;
+    let server = target.launch().set("workers", 1).start();
+    let (probe, planting) = (server.probe(), format!("/hold?{}&grow=1", SECRET.mask()));
+    let mut neighbours: Vec<_> = (0..16).map(|_| probe.hold(&planting)).collect();
+    // The attacker takes the lowest slot, which this one leaves.
+    assert_eq!(neighbours.remove(0).release().ok(), "intact\n");
+    for (place, route) in (1..15).zip(["load", "store"].into_iter().cycle()) {
+        server.await_busy_slots(15);
+        let offset = (place * STRIDE - (39 << 16)).cast_signed();
+        let aim = format!("/{route}?pages=40&offset={offset}&width=1&after_ms=5");
+        probe.get(&aim).expect_error(500, "trap");
+    }
+    assert!(server.metric("berth_preemptions_total", &[("backend", target.backend)]) > 0.0);
+    neighbours.into_iter().for_each(|neighbour| assert_eq!(neighbour.release().ok(), "intact\n"));
+}
+
 fn deploy_with_image(server: &Server, tenant: &str, marker: Marker, pages: usize) -> Function {
     server.create_tenant(tenant, json!({}));
     let artifact = guests::with_image(server.probe_artifact(), marker, pages);

@@ -1,11 +1,11 @@
 //! Makes `memory.copy`, `memory.fill` and `memory.init` preemptible.
 //!
 //! Each is one uninterruptible call into the host, however long. So each becomes a call to an added
-//! function that does the same in chunks, with an epoch check between them.
+//! function that does the same in chunks, with an epoch check between them. A short copy it does itself.
 
 use std::collections::BTreeMap;
 
-use wasm_encoder::{BlockType, Function, InstructionSink};
+use wasm_encoder::{BlockType, Function, InstructionSink, MemArg};
 use wasmparser::{FunctionBody, Operator};
 
 const CHUNK: i32 = 64 << 10;
@@ -95,6 +95,9 @@ impl Bulk {
     fn in_chunks(self) -> Function {
         let mut function = Function::new([]);
         let code = &mut function.instructions();
+        if let Self::Copy { target, source } = self {
+            copy_short(code, target, source);
+        }
         // Leaving this block runs the plain instruction on what remains. If a range is out of
         // bounds, that is everything, so it traps before writing anything, as the original does.
         code.block(BlockType::Empty);
@@ -157,6 +160,52 @@ impl Bulk {
             Self::Init { target, segment } => code.memory_init(target, segment),
         };
     }
+}
+
+/// Does a copy of up to 64 bytes and returns, which is quicker than the call into the host.
+///
+/// It loads the first and the last bytes, which may overlap, before it stores any. The last are stored
+/// first, so that a range that ends out of bounds is not written at all.
+fn copy_short(code: &mut InstructionSink<'_>, target: u32, source: u32) {
+    let at = |memory_index, offset| MemArg { offset, align: 0, memory_index };
+    code.block(BlockType::Empty);
+    code.local_get(LEN).i32_const(1).i32_sub().i32_const(64).i32_ge_u().br_if(0);
+    // An address that wrapped around would be in bounds.
+    code.local_get(TARGET).local_get(SOURCE).i32_or().i32_const(0).i32_lt_s().br_if(0);
+    for (least, width) in [(32, 16), (16, 16), (8, 8), (4, 4), (2, 2), (1, 1)] {
+        code.local_get(LEN).i32_const(least).i32_ge_u().if_(BlockType::Empty);
+        let offsets = (0..least.cast_unsigned().into()).step_by(width);
+        let parts: Vec<(bool, u64)> = [false, true]
+            .into_iter()
+            .flat_map(|last| offsets.clone().map(move |offset| (last, offset)))
+            .collect();
+        for &(last, offset) in &parts {
+            for start in [TARGET, SOURCE] {
+                code.local_get(start);
+                if last {
+                    code.local_get(LEN).i32_add().i32_const(least).i32_sub();
+                }
+            }
+            match width {
+                16 => code.v128_load(at(source, offset)),
+                8 => code.i64_load(at(source, offset)),
+                4 => code.i32_load(at(source, offset)),
+                2 => code.i32_load16_u(at(source, offset)),
+                _ => code.i32_load8_u(at(source, offset)),
+            };
+        }
+        for &(_, offset) in parts.iter().rev() {
+            match width {
+                16 => code.v128_store(at(target, offset)),
+                8 => code.i64_store(at(target, offset)),
+                4 => code.i32_store(at(target, offset)),
+                2 => code.i32_store16(at(target, offset)),
+                _ => code.i32_store8(at(target, offset)),
+            };
+        }
+        code.return_().end();
+    }
+    code.end();
 }
 
 /// Leaves the innermost block unless the range from the parameter `start` lies within `memory`.

@@ -1,7 +1,9 @@
 //! Turns an artifact into images and machine code. This runs in the confined compiling process.
 
 mod bulk;
+mod code;
 mod data;
+mod inline;
 mod pace;
 mod relay;
 pub(crate) mod rewind;
@@ -10,6 +12,7 @@ mod sections;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod unroll;
 
 use berth_pool::Image;
 use berth_sandbox::{Obstacle, Refusal};

@@ -6,7 +6,9 @@
 //! has done since its last check would pass a bound.
 
 use wasm_encoder::{BlockType, InstructionSink};
-use wasmparser::{BinaryReader, FunctionBody, Operator, OperatorsReader};
+use wasmparser::Operator;
+
+use super::code::operators;
 
 /// The most work between two checks in one function. A plain instruction is 1.
 const STRETCH: u32 = 8192;
@@ -53,10 +55,6 @@ struct Pacer<'a> {
     blocks: Vec<Block>,
     here: Unchecked,
     exit: Unchecked,
-}
-
-fn operators(body: &[u8]) -> wasmparser::Result<OperatorsReader<'_>> {
-    FunctionBody::new(BinaryReader::new(body, 0)).get_operators_reader()
 }
 
 /// Adds the checks to the valid `bodies` of a module, whose first `imports` functions have none.

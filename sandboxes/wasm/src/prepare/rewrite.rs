@@ -6,16 +6,24 @@ use std::collections::BTreeMap;
 use wasm_encoder::{
     CodeSection, ComponentSectionId, DataCountSection, Encode, Function, SectionId,
 };
-use wasmparser::{BinaryReader, Parser, Payload, TypeRef};
+use wasmparser::{BinaryReader, FuncType, Parser, Payload, TypeRef, ValType};
 
 use super::bulk::Splitter;
 use super::data::{self, Data};
+use super::inline::inline;
 use super::pace::pace;
 use super::relay::{Relays, takes_reference_to_import};
 use super::sections::{Sections, encoded};
+use super::unroll::unroll;
 
 const HEADER_BYTES: usize = 8;
 const PAGE_BYTES: usize = 64 << 10;
+
+/// A module with more code is a language's runtime, which would take much longer to compile with its
+/// calls inlined and its loops unrolled, and was not seen to run quicker.
+const MAX_OPTIMISED_BYTES: usize = 2 << 20;
+/// So that a wrapper around a wrapper is inlined too.
+const INLINING_ROUNDS: usize = 2;
 
 pub(super) struct Rewritten<'a> {
     pub bytes: Vec<u8>,
@@ -59,12 +67,12 @@ fn nested<'a>(
 /// What must be known of a module before any of it can be written.
 #[derive(Default)]
 struct Parsed<'a> {
-    /// How many parameters each type has.
-    types: Vec<usize>,
+    types: Vec<FuncType>,
     /// The type of each imported function.
     imports: Vec<u32>,
     elements: Option<wasmparser::ElementSectionReader<'a>>,
-    defined_functions: u32,
+    /// The type of each function that the module defines.
+    functions: Vec<u32>,
     /// The initial size of each memory that the module defines; `None` for those that it imports.
     memories: Vec<Option<usize>>,
     bodies: Vec<wasmparser::FunctionBody<'a>>,
@@ -76,13 +84,12 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
     for payload in Parser::new(0).parse_all(module) {
         match payload? {
             Payload::TypeSection(types) => {
-                let parameters = types
-                    .into_iter_err_on_gc_types()
-                    .map(|found| found.map(|found| found.params().len()));
-                parsed.types = parameters.collect::<Result<_, _>>()?;
+                parsed.types = types.into_iter_err_on_gc_types().collect::<Result<_, _>>()?;
             }
             Payload::ElementSection(elements) => parsed.elements = Some(elements),
-            Payload::FunctionSection(functions) => parsed.defined_functions = functions.count(),
+            Payload::FunctionSection(functions) => {
+                parsed.functions = functions.into_iter().collect::<Result<_, _>>()?
+            }
             Payload::CodeSectionEntry(body) => parsed.bodies.push(body),
             Payload::DataSection(segments) => {
                 parsed.segments = segments.into_iter().collect::<Result<_, _>>()?
@@ -112,7 +119,8 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
 pub(super) fn module(module: &[u8], open_tables: bool) -> wasmtime::Result<(Vec<u8>, Data<'_>)> {
     let parsed = parse(module)?;
     let imports = u32::try_from(parsed.imports.len())?;
-    let mut relays = Relays::new(imports, imports + parsed.defined_functions);
+    let defined = imports + u32::try_from(parsed.functions.len())?;
+    let mut relays = Relays::new(imports, defined);
     let elements = parsed
         .elements
         .filter(|_| !open_tables)
@@ -121,18 +129,28 @@ pub(super) fn module(module: &[u8], open_tables: bool) -> wasmtime::Result<(Vec<
     let mut added_types: Vec<_> =
         relays.imports().iter().map(|&import| parsed.imports[import as usize]).collect();
 
-    let mut splitter =
-        Splitter::new(imports + parsed.defined_functions + u32::try_from(added_types.len())?);
+    let mut splitter = Splitter::new(defined + u32::try_from(added_types.len())?);
     let mut bodies =
         parsed.bodies.iter().map(|body| splitter.splice(body)).collect::<Result<Vec<_>, _>>()?;
     for (&import, &signature) in relays.imports().iter().zip(&added_types) {
         bodies.push(
-            Relays::body(import, u32::try_from(parsed.types[signature as usize])?).into_raw_body(),
+            Relays::body(import, u32::try_from(parsed.types[signature as usize].params().len())?)
+                .into_raw_body(),
         );
     }
     bodies.extend(splitter.functions().map(Function::into_raw_body));
     added_types
         .extend(std::iter::repeat_n(u32::try_from(parsed.types.len())?, splitter.added() as usize));
+    if bodies.iter().map(Vec::len).sum::<usize>() <= MAX_OPTIMISED_BYTES {
+        let of_splitter = FuncType::new([ValType::I32; 3], []);
+        let signature = |&index: &u32| parsed.types.get(index as usize).unwrap_or(&of_splitter);
+        let signatures: Vec<_> =
+            parsed.functions.iter().chain(&added_types).map(signature).collect();
+        for _ in 0..INLINING_ROUNDS {
+            bodies = inline(&bodies, &signatures, imports)?;
+        }
+        bodies = bodies.iter().map(|body| unroll(body)).collect::<Result<_, _>>()?;
+    }
     pace(&mut bodies, imports, open_tables)?;
     let mut code = CodeSection::new();
     bodies.iter().for_each(|body| _ = code.raw(body));

@@ -9,8 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::oracle::compare;
-use super::rewind::runner;
 use super::rig::{Ask, Backend, rewinding_backends};
+use super::runner;
 
 /// What `scripts/guests` has built.
 fn artifact(name: &str) -> Vec<u8> {

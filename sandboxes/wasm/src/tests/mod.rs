@@ -9,3 +9,17 @@ mod rewind;
 mod rig;
 mod script;
 mod stripes;
+
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+/// Seeded, and with no shrinking, which would compile many more guests.
+pub fn runner(cases: u32) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(1);
+    TestRunner::new(Config {
+        cases,
+        rng_seed,
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    })
+}

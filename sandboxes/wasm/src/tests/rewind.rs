@@ -5,27 +5,16 @@ use std::collections::BTreeSet;
 use berth_sandbox::{Backend as _, Renewal};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::generate::{asks, script};
 use super::oracle::compare;
 use super::rig::{Ask, Backend, rewinding_backends};
+use super::runner;
 use super::script::{Script, path};
 use crate::steps::{SKIPPED, Step};
 
 /// Low enough that requests often grow up to it.
 const MEMORY_LIMIT: usize = 14 << 16;
-
-pub fn runner(cases: u32) -> TestRunner {
-    let rng_seed = RngSeed::Fixed(1);
-    TestRunner::new(Config {
-        cases,
-        rng_seed,
-        max_shrink_iters: 0,
-        failure_persistence: None,
-        ..Config::default()
-    })
-}
 
 fn compare_generated(backend: &Backend) -> Result<(), String> {
     let check = |(script, sequences): (Script, Vec<Vec<_>>)| {

@@ -1,11 +1,13 @@
 //! Gives a core module functions that save and restore its globals and its memories' lengths.
 
 use wasm_encoder::{
-    BlockType, ConstExpr, Encode, ExportKind, Function, GlobalType, HeapType, SectionId, ValType,
+    BlockType, ConstExpr, Encode, ExportKind, Function, GlobalType, InstructionSink, SectionId,
+    ValType,
 };
 use wasmparser::{Parser, Payload, TypeRef};
 
 use super::{RESTORE, SAVE};
+use crate::prepare::code::push_zero;
 use crate::prepare::sections::{Sections, encoded};
 use crate::steps::Step;
 
@@ -108,14 +110,8 @@ pub(super) fn with_save_and_restore(module: &[u8]) -> wasmtime::Result<Option<Ve
     Ok(Some(sections.finish()))
 }
 
-fn zero(val_type: ValType) -> ConstExpr {
-    match val_type {
-        ValType::I32 => ConstExpr::i32_const(0),
-        ValType::I64 => ConstExpr::i64_const(0),
-        ValType::F32 => ConstExpr::f32_const(0.0.into()),
-        ValType::F64 => ConstExpr::f64_const(0.0.into()),
-        ValType::V128 => ConstExpr::v128_const(0),
-        // The only reference type that guests may use.
-        ValType::Ref(_) => ConstExpr::ref_null(HeapType::FUNC),
-    }
+fn zero(of: ValType) -> ConstExpr {
+    let mut bytes = Vec::new();
+    push_zero(&mut InstructionSink::new(&mut bytes), of);
+    ConstExpr::raw(bytes)
 }

@@ -3,6 +3,7 @@
 use std::arch::wasm32::{memory_grow, memory_size};
 use std::hint::black_box;
 use std::ptr::with_exposed_provenance_mut as pointer;
+use std::time::{Duration, Instant};
 
 use crate::call::Call;
 use crate::memory::{self, WASM_PAGE};
@@ -12,7 +13,8 @@ use crate::memory::{self, WASM_PAGE};
 #[repr(C, packed)]
 struct Unaligned<T>(T);
 
-/// Loads `width` bytes (1 or 8) at `offset` from the end of a memory of `pages` pages.
+/// Loads `width` bytes (1 or 8) at `offset` from the end of a memory of `pages` pages, having been
+/// busy for `after_ms`.
 pub fn load(call: Call) {
     touch(call, false);
 }
@@ -31,6 +33,8 @@ pub fn grow(call: Call) {
 fn touch(call: Call, store: bool) {
     let (offset, width): (isize, usize) = (call.arg("offset"), call.arg("width"));
     assert!(grow_to(call.arg("pages")), "growth was refused");
+    let until = Instant::now() + Duration::from_millis(call.optional("after_ms").unwrap_or(0));
+    while Instant::now() < until {}
     let address = memory::end().wrapping_add_signed(offset);
     // SAFETY: the last page is new and belongs to no allocation. Past it, Wasm traps.
     unsafe {
