@@ -108,6 +108,7 @@ fn the_exposition_has_every_metric_and_passes_promtool() {
         ("berth_preemptions_total", "counter"),
         ("berth_slots", "gauge"),
         ("berth_slot_resets_total", "counter"),
+        ("berth_sandbox_resets_total", "counter"),
         ("berth_teardown_batch_slots", "histogram"),
         ("berth_function_requests_total", "counter"),
         ("berth_function_cpu_seconds_total", "counter"),
