@@ -5,12 +5,23 @@ use std::ops::Range;
 
 use rustix::param::page_size;
 
+use self::Unrestorable::{Stale, TooLarge};
 use crate::geometry::PAGES_PER_TABLE;
 use crate::slot::{STEP_BYTES, Slot};
 
-/// The slot has more private pages than the pool may keep, or the kernel failed it. It must be reset.
+/// One page in this many is looked at before it is restored, to see how many are still being written.
+const SAMPLE_PAGES: usize = 16;
+/// A slot is stale after this many rewinds in a row of over a step's worth of pages, hardly any changed.
+const STALE_REWINDS: u32 = 32;
+
+/// Why a slot must be reset instead of rewound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unrestorable;
+pub enum Unrestorable {
+    /// It has more private pages than the pool may keep, or the kernel failed it.
+    TooLarge,
+    /// Its pages were left by some earlier use, and restoring them each time costs more than losing them.
+    Stale,
+}
 
 /// What a slot goes back to, and how far it has got.
 #[derive(Default)]
@@ -23,6 +34,9 @@ pub(crate) struct Baseline {
     private: Vec<Range<usize>>,
     private_bytes: usize,
     pass: Pass,
+    /// How many pages this pass has sampled, and how many of those had changed.
+    sample: (usize, usize),
+    stale_rewinds: u32,
 }
 
 /// One walk over all the private pages.
@@ -47,12 +61,12 @@ impl Slot {
     fn mark_runs(&mut self, allowance: &mut usize) -> Result<bool, Unrestorable> {
         let runs = self.next_runs(false)?;
         let Self { reset, baseline, .. } = self;
-        let extent = reset.extent.as_mut().ok_or(Unrestorable)?;
+        let extent = reset.extent.as_mut().ok_or(TooLarge)?;
         for run in &baseline.private[runs] {
             for offset in (run.start..run.end.min(reset.len)).step_by(page_size()) {
                 extent.with_bytes(offset..offset + page_size(), |page| {
                     if !reset.image.has_page(offset, page) {
-                        *allowance = allowance.checked_sub(page.len()).ok_or(Unrestorable)?;
+                        *allowance = allowance.checked_sub(page.len()).ok_or(TooLarge)?;
                         baseline.changed.insert(offset, page.into());
                     }
                     Ok(())
@@ -67,10 +81,21 @@ impl Slot {
     /// Does a short piece of going back to the baseline, and says whether that is done. `quiet` says
     /// that a [`Watch`](crate::Watch) saw no fault in all the slot's use since it last got there.
     pub fn rewind(&mut self, quiet: bool) -> Result<bool, Unrestorable> {
-        let len = self.baseline.len.ok_or(Unrestorable)?;
+        let len = self.baseline.len.ok_or(TooLarge)?;
         let runs = self.next_runs(quiet)?;
         let Self { reset, baseline, .. } = self;
-        let extent = reset.extent.as_mut().ok_or(Unrestorable)?;
+        let extent = reset.extent.as_mut().ok_or(TooLarge)?;
+        if baseline.private_bytes > STEP_BYTES {
+            let stride = SAMPLE_PAGES * page_size();
+            let offsets =
+                |run: &Range<usize>| (run.start.next_multiple_of(stride)..run.end).step_by(stride);
+            for offset in baseline.private[runs.clone()].iter().flat_map(offsets) {
+                let is_changed = |page: &mut [u8]| !reset.image.has_page(offset, page);
+                let changed = offset < reset.len
+                    && extent.with_bytes(offset..offset + page_size(), is_changed);
+                baseline.sample = (baseline.sample.0 + 1, baseline.sample.1 + usize::from(changed));
+            }
+        }
         // Pages beyond the present length were restored after an earlier use grew into them.
         for run in baseline.private[runs].iter().filter(|run| run.start < reset.len) {
             let run = run.start..run.end.min(reset.len);
@@ -81,7 +106,13 @@ impl Slot {
         }
         let done = baseline.end_pass();
         if done {
-            reset.resize(len).map_err(|_| Unrestorable)?;
+            let (sampled, changed) = std::mem::take(&mut baseline.sample);
+            baseline.stale_rewinds =
+                if 8 * changed < sampled { baseline.stale_rewinds + 1 } else { 0 };
+            if baseline.stale_rewinds >= STALE_REWINDS {
+                return Err(Stale);
+            }
+            reset.resize(len).map_err(|_| TooLarge)?;
             self.inherited = baseline.private_bytes;
         }
         Ok(done)
@@ -100,7 +131,7 @@ impl Slot {
     /// Moves the pass on, and returns the places in `private` of the runs that are now due.
     fn next_runs(&mut self, quiet: bool) -> Result<Range<usize>, Unrestorable> {
         let Self { reset, baseline, .. } = self;
-        let extent = reset.extent.as_ref().filter(|_| reset.may_keep()).ok_or(Unrestorable)?;
+        let extent = reset.extent.as_ref().filter(|_| reset.may_keep()).ok_or(TooLarge)?;
         if let Pass::Unbegun = baseline.pass {
             baseline.pass = if quiet { Pass::Visiting(0) } else { Pass::Listing(0) };
         }
@@ -114,7 +145,7 @@ impl Slot {
                 baseline.private.push(run);
             });
             let fits = baseline.private_bytes <= reset.shard.options.keep_slot_bytes;
-            let reached = reached.filter(|_| fits).ok_or(Unrestorable)?;
+            let reached = reached.filter(|_| fits).ok_or(TooLarge)?;
             let whole = reached == extent.high_water();
             baseline.pass = if whole { Pass::Visiting(0) } else { Pass::Listing(reached) };
         }

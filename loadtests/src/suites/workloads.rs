@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::Suite;
 use super::field::{BASELINE, DEFAULT_PEER, Field};
 use super::throughput::{Load, alternate};
 use crate::bench::Bench;
@@ -17,11 +18,13 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     });
     let subjects = Subject::chosen(bench, Workload::USUAL, &mut table)?;
     let field = Field::discover(bench, &mut table)?;
+    // The standard run has other suites to fit into its five minutes.
+    let rounds = bench.rounds_or(if bench.args.suite() == Suite::Standard { 2 } else { 3 });
     for subject in &subjects {
         let open = Load::Open(bench.args.rate.map_or(0.0, f64::from));
         let load = wrk.as_ref().map_or(open, |wrk| Load::Closed(wrk, subject.connections));
         let mut contenders = field.start(subject, &mut table)?;
-        alternate(bench, &load, &subject.name, &mut contenders, bench.rounds_or(3))?;
+        alternate(bench, &load, &subject.name, &mut contenders, rounds)?;
 
         let named = |name| contenders.iter().find(|contender| contender.name == name);
         let baselines = [("vs_guard", named(BASELINE)), ("vs_wasmtime", named(DEFAULT_PEER))];

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{CAPACITY, PAGE, every_cleaning, layouts, new_image};
-use crate::{Budget, Error, Image, Options, Pool, Reset, Slot, Unrestorable};
+use crate::{Budget, Error, Image, Options, Pool, Reset, Slot};
 
 const SLOTS: usize = 5;
 const KEEP_TOTAL: usize = 14 * PAGE;
@@ -125,7 +125,7 @@ fn drive(pool: &Pool, operations: &[Operation]) {
                     if baseline.is_some() { slot.rewind(false) } else { slot.mark(&mut (3 * PAGE)) }
                 };
                 match std::iter::repeat_with(&mut step).find(|step| *step != Ok(false)) {
-                    Some(Err(Unrestorable)) => drop(live.swap_remove(index % count)),
+                    Some(Err(_)) => drop(live.swap_remove(index % count)),
                     _ => {
                         *model = baseline.get_or_insert_with(|| model.clone()).clone();
                         assert!(holds(slot, model), "a rewound slot differs from its baseline");

@@ -64,6 +64,7 @@ obstacles! {
     Trap "trap" "the guest trapped or exited"
     Stopped "stopped" "the guest was stopped by a limit, by its client or for a bad response"
     Memory "memory" "the guest wrote more than pool.keep_slot_mib, or more than 4 MiB while it was instantiated"
+    StalePages "stale-pages" "the instance kept many pages that its recent requests did not write"
     Handles "handles" "the handles that the guest left open could not be closed"
     NoRoom "no-room" "kept sandboxes and slots already hold pool.keep_total_mib"
 }

@@ -94,7 +94,7 @@ impl Lease {
                 slot.with_bytes(|bytes| bytes.copy_from_slice(&kept[..bytes.len()]));
             }
             if !Step::Length.is_taken() {
-                slot.grow(size).map_err(|_| Unrestorable)?;
+                slot.grow(size).map_err(|_| Unrestorable::TooLarge)?;
             }
             Ok(done)
         })

@@ -8,7 +8,7 @@
 
 use std::task::{Context, Poll, Waker};
 
-use berth_pool::{Reset, Slot};
+use berth_pool::{Reset, Slot, Unrestorable};
 use berth_sandbox::{Obstacle, Renewal};
 
 use crate::instance::Instance;
@@ -62,7 +62,12 @@ impl Renewing {
             Self::Rewinding { mut ready, quiet } => match ready.lease.rewind(quiet) {
                 Ok(false) => Self::Rewinding { ready, quiet },
                 Ok(true) => Self::restore(order, ready, quiet),
-                Err(_) => Self::replacing(ready.instance, ready.lease, Obstacle::Memory, true),
+                Err(why) => {
+                    let stale = why == Unrestorable::Stale;
+                    let obstacle = if stale { Obstacle::StalePages } else { Obstacle::Memory };
+                    drop(ready.instance);
+                    Self::Cleaning { resets: ready.lease.end(Slot::discard), obstacle, ahead: true }
+                }
             },
             Self::Cleaning { mut resets, obstacle, ahead } => {
                 resets.pop_if(Reset::step);

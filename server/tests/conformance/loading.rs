@@ -50,11 +50,11 @@ fn more_functions_than_may_be_loaded_all_serve() {
     assert!((1.0..=3.0).contains(&server.metric(LOADED, &[])));
 
     let server =
-        server.stop(Signal::TERM).set("code.loaded", 100).set("code.loaded_mib", 1).start();
+        server.stop(Signal::TERM).set("code.loaded", 100).set("code.loaded_mib", 2).start();
     for name in names {
         server.deploy("default", name, &server.probe_artifact(), json!({})).expect_healthy();
     }
-    assert!((1.0..=1_048_576.0).contains(&server.metric("berth_loaded_bytes", &[])));
+    assert!((1.0..=2_097_152.0).contains(&server.metric("berth_loaded_bytes", &[])));
 }
 
 #[test]

@@ -9,9 +9,23 @@ use bytes::Bytes;
 use http_body::{Body, Frame};
 use wasmtime_wasi_http::Error;
 
-/// Copies each chunk out of the connection's buffers. Were the guest to free those, it could hide as
-/// much hoarded host memory as its client uploads.
 pub(crate) struct Upload(pub RequestBody);
+
+/// A chunk in the connection's buffers, of which a guest holds one at a time. Were it credited with
+/// freeing them, it could hide as much hoarded host memory as its client uploads.
+struct Lent(Bytes);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        heap::unmeasured(|| self.0 = Bytes::new());
+    }
+}
 
 impl Body for Upload {
     type Data = Bytes;
@@ -22,13 +36,8 @@ impl Body for Upload {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = ready!(heap::unmeasured(|| Pin::new(&mut self.0).poll_frame(context)));
-        let copy = |chunk: Bytes| {
-            let copy = Bytes::copy_from_slice(&chunk);
-            heap::unmeasured(|| drop(chunk));
-            copy
-        };
         Poll::Ready(frame.map(|frame| match frame {
-            Ok(frame) => Ok(frame.map_data(copy)),
+            Ok(frame) => Ok(frame.map_data(|chunk| Bytes::from_owner(Lent(chunk)))),
             Err(failure) if failure.kind == ErrorKind::BodyTooLarge => {
                 Err(Error::HttpRequestBodySize(None))
             }

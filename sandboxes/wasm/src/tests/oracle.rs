@@ -19,7 +19,7 @@ struct State {
 
 /// Wasmtime's own core dump finds them, so that nothing here depends on the code that restores them.
 /// Its trap ruins the instance.
-fn state(mut instance: Box<Instance>, mut lease: Lease) -> State {
+fn state(mut instance: Instance, mut lease: Lease) -> State {
     let store = &mut instance.store;
     let trap = Module::new(
         store.engine(),
@@ -50,7 +50,7 @@ fn state_when_new(function: &Function) -> State {
         (order.lease_spare().unwrap(), Making::new(&order, 0, Some(super::rig::nobody())));
     loop {
         if let Poll::Ready(instance) = making.poll(&order, &mut lease, &mut context()) {
-            return state(instance.unwrap(), lease);
+            return state(*instance.unwrap(), lease);
         }
     }
 }
@@ -77,7 +77,7 @@ pub fn compare(function: &Function, asks: &[Ask]) -> Result<(), String> {
         }
     }
     let Some(ready) = rewound.order().take_ready() else { return Ok(()) };
-    let (found, expected) = (state(ready.instance, ready.lease), state_when_new(function));
+    let (found, expected) = (state(*ready.instance, ready.lease), state_when_new(function));
     assert!(
         !expected.memories.is_empty() && !expected.globals.is_empty(),
         "the dump shows nothing"

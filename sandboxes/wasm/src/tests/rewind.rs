@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use berth_sandbox::{Backend as _, Renewal};
+use berth_sandbox::{Backend as _, Obstacle, Renewal};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -120,4 +120,15 @@ fn a_request_pays_for_the_pages_that_it_inherits_or_does_without_them() {
         assert_eq!(function.ask(&Ask { budget: Some(0), ..path([]) }).0.log.len(), 16);
         assert_eq!(backend.inner.stats().warm_bytes / MIB, 0);
     }
+}
+
+#[test]
+fn pages_that_requests_have_stopped_writing_are_given_up() {
+    let dirty = "(drop (memory.grow (i32.const 64))) (memory.fill (i32.const 65536) (i32.const 1) (i32.const 4194304))";
+    let Some(backend) = rewinding_backends().into_iter().next() else { return };
+    let function = backend.load(&Script::of(&[dirty]).build(), 16 << 20);
+    let replaced =
+        |ask: Ask| Vec::from_iter((0..100).filter_map(|_| function.ask(&ask).1.obstacle()));
+    assert_eq!(replaced(path([0])), []);
+    assert_eq!(replaced(path([])), [Obstacle::StalePages]);
 }
