@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use berth_pool::{Budget, Kernel, Options, Owner};
+use berth_pool::{Budget, Error, Kernel, Options, Owner};
 use berth_sandbox::{Backend, Registration, Renewal};
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +113,18 @@ pub fn hold(
             Ok(version)
         };
         // A version apiece gives each request a sandbox of its own.
-        let (versions, held) = fill(slots, wanted, || ask(Owner::unique()))?;
+        let (mut count, mut usurper) = (0, None);
+        let (mut versions, held) = fill(slots, wanted, || {
+            let version = ask(Owner::unique())?;
+            count += 1;
+            // With slots to spare, only a lack of mappings makes the oldest give way.
+            if backend.stats().warm < count {
+                usurper = Some(version);
+                return Err(Error::Mappings.into());
+            }
+            Ok(version)
+        })?;
+        versions[0] = usurper.unwrap_or(versions[0]);
         versions.into_iter().try_for_each(|version| ask(version).map(drop))?;
         ensure!(backend.stats().warm == held.count, "the backend does not hold them all");
         held

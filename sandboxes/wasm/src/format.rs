@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use wasmtime::format_err;
 
 /// Part of the cache key. Raise it whenever this format or the rewriter's output changes.
-pub(crate) const VERSION: u32 = 5;
+pub(crate) const VERSION: u32 = 6;
 
 /// A memory's initial size, and the segments to write into it in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
