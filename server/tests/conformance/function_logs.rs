@@ -12,7 +12,7 @@ const LOGS: &str = "/v1/tenants/default/functions/probe/logs";
 fn output_and_backtraces_are_listed_by_request(target: Target) {
     let server = target.start();
     let probe = server.probe();
-    let (said, trapped) = (probe.get("/log"), probe.get("/trap"));
+    let said = probe.get("/log");
     let of = |id: &str| server.list(&format!("{LOGS}?request_id={id}"));
     let has = |entries: &[Value], stream: &str, text: &str| {
         entries.iter().any(|entry| {
@@ -27,6 +27,7 @@ fn output_and_backtraces_are_listed_by_request(target: Target) {
         has(&of(said.id()), "stdout", "said on stdout")
             && has(&of(said.id()), "stderr", "said on stderr")
     );
+    let trapped = probe.get("/trap");
     let failure = of(trapped.id());
     assert!(
         has(&failure, "berth", "trap_on_purpose") && !has(&failure, "stdout", "said"),

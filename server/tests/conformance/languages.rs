@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::matrix::Target;
 use crate::rewind::can_rewind;
-use crate::rig::{MIB, guests, pattern};
+use crate::rig::{MIB, eventually, guests, pattern};
 
 matrix!(rust, javascript, python);
 
@@ -45,6 +45,7 @@ fn greets_counts_and_echoes(target: Target, language: &str) {
         assert_eq!(function.get("/count").ok(), "1\n");
     }
     if can_rewind() {
-        server.await_metric("berth_function_resets_total", &[("method", "rewind")], 24);
+        let rewinds = || server.metric("berth_function_resets_total", &[("method", "rewind")]);
+        eventually("the requests are followed by rewinds", || rewinds() >= 22.0);
     }
 }

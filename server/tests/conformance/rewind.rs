@@ -62,7 +62,7 @@ fn a_failure_falls_back_once_and_is_reported(target: Target) {
     let probe = server.probe();
     let failures: [(&str, &dyn Fn()); 3] = [
         ("trap", &|| drop(probe.get("/trap").expect_error(500, "trap"))),
-        ("stopped", &|| drop(probe.hold("/hold"))),
+        ("stopped", &|| drop(probe.occupy("/sleep?ms=50000&announce=true"))),
         ("memory", &|| drop(probe.get("/plant?mask=1&grow=272").ok())),
     ];
     for (healthy, (reason, fail)) in (1..).zip(failures) {
