@@ -1,0 +1,1 @@
+"""Runs a WSGI application as a wasi:http component."""
