@@ -1,0 +1,2 @@
+# Takes the place of dashboards/prometheus/targets.yml.
+- targets: ["berth:8081"]
