@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-const SOURCES: [&str; 3] = ["scripts/guests", "examples", "loadtests/guests"];
+const SOURCES: [&str; 4] = ["scripts/guests", "scripts/programs", "examples", "loadtests/guests"];
 /// What building a guest in place leaves behind.
 const BUILT: [&str; 4] = ["target", "build", "node_modules", "__pycache__"];
 

@@ -56,7 +56,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "5ms", value_parser = humantime::parse_duration, help_heading = "Suites")]
     pub(crate) p99: Duration,
 
-    /// functions: how many to deploy
+    /// functions, dashboard: how many to deploy
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(2..), help_heading = "Suites")]
     pub(crate) functions: u32,
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use berth_pool::{Kernel, Options};
-use berth_sandbox::Registration;
+use berth_sandbox::{Format, Registration};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tempfile::TempDir;
 
@@ -28,7 +28,7 @@ pub struct Bench<'a> {
     pub guests: Guests,
     /// What outlives a run is under this folder.
     pub home: PathBuf,
-    registered: &'a [Registration],
+    pub registered: &'a [Registration],
     versions: Mutex<BTreeMap<String, String>>,
     /// Outlives the run, because a language runtime takes most of a minute to compile.
     pub compiled: PathBuf,
@@ -86,9 +86,9 @@ impl<'a> Bench<'a> {
     }
 
     /// The backends that the user chose, for a suite that runs them in this process. With no choice
-    /// they are all that work on this host, and `table` is told of the others.
+    /// they are all the Wasm ones that work on this host, and `table` is told of the others.
     pub fn registrations(&self, table: &mut Table) -> Result<Vec<&Registration>> {
-        let options = Options::new(Kernel::probe(&[]), 1);
+        let options = Options::new(Kernel::probe(&[]), 1).into();
         let check = |backend: &'a Registration| {
             let refused =
                 |reason| anyhow!("cannot measure the backend `{}`: {reason}", backend.name);
@@ -102,6 +102,7 @@ impl<'a> Bench<'a> {
             [] => Ok(self
                 .registered
                 .iter()
+                .filter(|backend| backend.takes == Format::Wasm && !backend.is_apart)
                 .filter_map(|backend| {
                     check(backend).map_err(|error| table.note(format!("{error}."))).ok()
                 })

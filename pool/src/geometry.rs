@@ -4,6 +4,7 @@
 //! packed    │ guard │ slot 0 │ slot 1 │ slot 2 │ … │ guard │
 //! guarded   │ guard │ guard │ slot 0: 4 GiB │ guard │ slot 1: 4 GiB │ … │ guard │
 //! striped   │ guard │ slot 0: key 1 │ slot 1: key 2 │ … │ slot 15: key 1 │ … │ 4 GiB │ guard │
+//! windowed  │ guard │ edge, code, slot 0, edge: 4 GiB │ edge, code, slot 1, edge: 4 GiB │ … │ guard │
 //! stacks    │ guard │ fence │ stack 0 │ fence │ stack 1 │ … │ guard │
 //! ```
 
@@ -16,6 +17,9 @@ pub const REACH_BYTES: usize = 4 << 30;
 
 /// The inaccessible space at both ends of every slab, and on both sides of a guarded slot.
 pub const GUARD_BYTES: usize = 32 << 20;
+
+/// Nothing is ever accessible this near to either end of a window.
+pub const EDGE_BYTES: usize = 64 << 10;
 
 /// A page of page table maps this many pages.
 pub(crate) const PAGES_PER_TABLE: usize = 512;
@@ -44,6 +48,14 @@ pub enum Layout {
         /// The least size of each slot. They are larger if the keys would otherwise repeat too soon.
         capacity: usize,
     },
+    /// Each slot lies in a window of [`REACH_BYTES`] that is aligned to that, and faults beyond its
+    /// current length. Windows touch. An image's code starts [`EDGE_BYTES`] into the window.
+    Windowed {
+        /// How far into its window each slot starts.
+        offset: usize,
+        /// Whether the slots have a protection key, which is the same for all.
+        keyed: bool,
+    },
 }
 
 /// What the gap below each slot, and the slot's unused tail, are made of.
@@ -65,6 +77,8 @@ pub(crate) struct Geometry {
     pub gap: usize,
     pub protection: Protection,
     pub total: usize,
+    /// Whether each gap has the top edge of one window, and then the start of the next.
+    pub has_windows: bool,
 }
 
 impl Geometry {
@@ -72,6 +86,14 @@ impl Geometry {
         match layout {
             Layout::Packed { capacity } => Self::new(slots, capacity, 0, Protection::Open),
             Layout::Guarded => Self::new(slots, REACH_BYTES, GUARD_BYTES, Protection::Exact),
+            Layout::Windowed { keyed: true, .. } if keys == 0 => Err(Error::NoKeys),
+            Layout::Windowed { offset, keyed } => {
+                let protection = if keyed { Protection::Keyed(1) } else { Protection::Exact };
+                let gap = offset.saturating_add(EDGE_BYTES);
+                let too_large = Error::TooLarge { wanted: gap, capacity: REACH_BYTES };
+                let capacity = REACH_BYTES.checked_sub(gap).ok_or(too_large)?;
+                Ok(Self { has_windows: true, ..Self::new(slots, capacity, gap, protection)? })
+            }
             Layout::Striped { .. } if keys < 2 => Err(Error::NoKeys),
             Layout::Striped { capacity } => {
                 let least = (REACH_BYTES + GUARD_BYTES).div_ceil(keys);
@@ -98,13 +120,28 @@ impl Geometry {
             .and_then(|stride| stride.checked_mul(slots))
             .and_then(|body| body.checked_add(tail + 2 * GUARD_BYTES))
             .ok_or(Error::TooLarge { wanted: capacity, capacity: usize::MAX / slots.max(1) })?;
-        Ok(Self { slots, capacity, gap, protection, total })
+        Ok(Self { slots, capacity, gap, protection, total, has_windows: false })
     }
 
     /// The distance from the slab's start to the first byte of slot `index`.
     pub fn offset(&self, index: usize) -> usize {
         assert!(index < self.slots, "slot {index} is outside its slab");
         GUARD_BYTES + index * (self.gap + self.capacity) + self.gap
+    }
+
+    /// How far past `address` the slab must start, which is less than its slack.
+    pub fn skip(&self, address: usize) -> usize {
+        let window = address + GUARD_BYTES + EDGE_BYTES;
+        if self.has_windows { window.next_multiple_of(REACH_BYTES) - window } else { 0 }
+    }
+
+    pub fn slack(&self) -> usize {
+        if self.has_windows { REACH_BYTES } else { 0 }
+    }
+
+    /// The most code that fits below each slot, which is also how far below it the code starts.
+    pub fn code_room(&self) -> usize {
+        if self.has_windows { self.gap.saturating_sub(2 * EDGE_BYTES) } else { 0 }
     }
 
     /// Whether the gap below each slot must be fenced off before the slot is used.
@@ -175,6 +212,23 @@ mod tests {
                 assert_eq!(slab.total - end(slots - 1), GUARD_BYTES);
                 assert!((1..slots).all(|index| slab.offset(index) - end(index - 1) == distance));
             }
+        }
+    }
+
+    #[test]
+    fn windows_are_aligned_and_touch_and_keep_their_edges_clear() {
+        let slab =
+            Geometry::of_memories(Layout::Windowed { offset: 128 << 20, keyed: false }, 3, 0)
+                .unwrap();
+        for address in [0, 4096, REACH_BYTES - GUARD_BYTES, 0x7f12_3456_7000] {
+            assert!(slab.skip(address) < slab.slack());
+            let start = |index| address + slab.skip(address) + slab.offset(index);
+            for index in 0..3 {
+                assert_eq!(start(index) % REACH_BYTES, 128 << 20);
+                assert_eq!((start(index) - slab.code_room()) % REACH_BYTES, EDGE_BYTES);
+                assert_eq!((start(index) + slab.capacity + EDGE_BYTES) % REACH_BYTES, 0);
+            }
+            assert_eq!(start(2) - start(0), 2 * REACH_BYTES);
         }
     }
 

@@ -39,6 +39,7 @@ pub struct Image {
     /// The offsets of the pages that are not all zeros, ascending.
     pages: Vec<usize>,
     store: Store,
+    code: Option<(Sealed, [Claim; 2])>,
 }
 
 enum Store {
@@ -55,6 +56,31 @@ impl Image {
         len: usize,
         segments: impl IntoIterator<Item = (usize, &'a [u8])>,
     ) -> Result<Arc<Self>, Error> {
+        Self::of_data(kernel, len, segments).map(Arc::new)
+    }
+
+    /// The same for a [window](crate::Layout::Windowed), in which `code` is executable. So is the rest of its
+    /// last page, which has `filler`.
+    pub fn with_code<'a>(
+        kernel: &Kernel,
+        len: usize,
+        segments: impl IntoIterator<Item = (usize, &'a [u8])>,
+        (code, filler): (&[u8], u8),
+    ) -> Result<Arc<Self>, Error> {
+        let (whole, claims) = (code.len().next_multiple_of(page_size()), kernel.image_file()?);
+        let file = Sealed::new(whole, |file| {
+            file.write_all_at(code, 0)?;
+            file.write_all_at(&vec![filler; whole - code.len()], code.len() as u64)
+        });
+        let code = Some((file.map_err(Error::during("making an image"))?, claims));
+        Ok(Arc::new(Self { code, ..Self::of_data(kernel, len, segments)? }))
+    }
+
+    fn of_data<'a>(
+        kernel: &Kernel,
+        len: usize,
+        segments: impl IntoIterator<Item = (usize, &'a [u8])>,
+    ) -> Result<Self, Error> {
         whole_pages(len)?;
         let contents = paginate(len, segments)?;
         let pages: Vec<usize> = contents.keys().copied().collect();
@@ -75,7 +101,7 @@ impl Image {
             }
             _ => Store::Copied(contents.into_values().flatten().collect()),
         };
-        Ok(Arc::new(Self { owner: Owner::unique(), len, pages, store }))
+        Ok(Self { owner: Owner::unique(), len, pages, store, code: None })
     }
 
     /// The most memory that an image of `segments` can come to hold. The holes in a mapped image are
@@ -105,6 +131,7 @@ impl Image {
     /// Turns an extent that has no private pages into a copy of this image. After [`Error::Mappings`],
     /// it still has none.
     pub(crate) fn install(&self, extent: &mut Extent) -> Result<(), Error> {
+        extent.set_code(self.code.as_ref().map(|(file, _)| (self.owner, file)))?;
         if extent.mapped_owner() == Some(self.owner) {
             return extent.resize(self.len);
         }

@@ -62,9 +62,22 @@ impl Kernel {
 
     /// The same, for pools that must leave `mappings` more to the rest of the process, or else half.
     pub fn probe_leaving(without: &[Feature], mappings: usize) -> Arc<Self> {
-        let setting = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
-        let all = setting.and_then(|text| text.trim().parse().ok()).unwrap_or(USUAL_MAPPINGS);
+        let all = Self::mapping_limit();
         Self::with_mappings(without, all - (all / 2).min(SPARE_MAPPINGS + mappings))
+    }
+
+    /// `vm.max_map_count`, or its default if it is hidden.
+    pub fn mapping_limit() -> usize {
+        let setting = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+        setting.and_then(|text| text.trim().parse().ok()).unwrap_or(USUAL_MAPPINGS)
+    }
+
+    /// The limit at which `slots` can each have a stack, and split a mapping or else be a window with code
+    /// and a mapped image, while `others` are left.
+    pub fn mappings_for(&self, slots: usize, windowed: bool, others: usize) -> usize {
+        let memory = if windowed { 6 } else { 2 };
+        let stack = if self.guard_markers { 0 } else { 2 };
+        slots * (memory + stack) + SPARE_MAPPINGS + others
     }
 
     pub(crate) fn with_mappings(without: &[Feature], mappings: usize) -> Arc<Self> {

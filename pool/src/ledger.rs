@@ -1,12 +1,12 @@
 //! The state of every slot in one run of a slab, and the moves between states.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crate::sys::extent::Extent;
 use crate::sys::slab::Untouched;
-use crate::{Budget, Claim, Error, Options, Owner, Stats};
+use crate::{Budget, Claim, Error, Image, Options, Owner, Stats};
 
 /// A batch is torn down once it holds this many resident bytes, to bound the pause.
 const MAX_BATCH_BYTES: usize = 8 << 20;
@@ -23,6 +23,15 @@ struct Warm {
     extent: Extent,
     resident: Claim,
     since: Instant,
+    /// A stack has none.
+    image: Option<Weak<Image>>,
+}
+
+impl Warm {
+    /// Nobody can ask for it again, and its mappings keep the image's pages in memory.
+    fn is_orphaned(&self) -> bool {
+        self.image.as_ref().is_some_and(|image| image.strong_count() == 0)
+    }
 }
 
 pub(crate) struct Ledger {
@@ -106,14 +115,16 @@ impl Ledger {
         self.flush();
     }
 
-    /// Takes back a slot that `owner` may use again as it is, unless there is no room to keep it.
+    /// Takes back a slot that `owner` may use again as it is. With no room to keep it, it is returned.
+    #[must_use]
     pub fn put_warm(
         &mut self,
         extent: Extent,
         owner: Owner,
+        image: Option<&Arc<Image>>,
         resident: usize,
-    ) -> Result<(), Extent> {
-        let Some(claim) = self.kept.claim(resident) else { return Err(extent) };
+    ) -> Option<Extent> {
+        let Some(claim) = self.kept.claim(resident) else { return Some(extent) };
         self.stats.busy -= 1;
         self.stats.copied += 1;
         self.stats.warm += 1;
@@ -122,8 +133,9 @@ impl Ledger {
             extent,
             resident: claim,
             since: Instant::now(),
+            image: image.map(Arc::downgrade),
         });
-        Ok(())
+        None
     }
 
     /// Takes back a slot that nobody may use before teardown.
@@ -145,9 +157,11 @@ impl Ledger {
     }
 
     /// Does one short piece of upkeep, and says whether there may be more: tears down a batch of the
-    /// slots that are dirty or were last used before `idle_before`, or lets go of a free slot's mappings.
+    /// slots that are dirty, orphaned or last used before `idle_before`, or lets go of a free slot's mappings.
     pub fn sweep(&mut self, idle_before: Option<Instant>) -> bool {
-        let idle = |warm: &mut Warm| idle_before.is_some_and(|before| warm.since <= before);
+        let idle = |warm: &mut Warm| {
+            warm.is_orphaned() || idle_before.is_some_and(|before| warm.since <= before)
+        };
         while let Some(warm) = self.warm.values_mut().find_map(|list| list.pop_front_if(idle)) {
             self.evict(warm);
             if self.dirty.is_empty() {

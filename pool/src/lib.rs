@@ -31,7 +31,7 @@ mod stats;
 mod sys;
 
 pub use budget::{Budget, Claim};
-pub use geometry::{GUARD_BYTES, Layout, REACH_BYTES};
+pub use geometry::{EDGE_BYTES, GUARD_BYTES, Layout, REACH_BYTES};
 pub use image::{Image, Owner};
 pub use kernel::{Feature, Kernel};
 pub use pool::{Cleaning, Options, Pool};

@@ -41,7 +41,14 @@ impl Slot {
         };
         let start = extent.start();
         Self {
-            reset: Reset { shard, extent: Some(extent), len: image.size(), image, stage },
+            reset: Reset {
+                shard,
+                extent: Some(extent),
+                len: image.size(),
+                image,
+                stage,
+                has_own_code: false,
+            },
             baseline: Baseline::default(),
             start,
             capacity,
@@ -92,6 +99,19 @@ impl Slot {
         if len > self.reset.len { self.reset.resize(len) } else { Ok(()) }
     }
 
+    /// For a [window](crate::Layout::Windowed) whose image has no code: makes `bytes` executable for this use
+    /// alone, `offset` past where an image's would start. The rest of their pages has `filler`, so each further
+    /// piece must start on a new page.
+    pub fn add_code(&mut self, offset: usize, bytes: &[u8], filler: u8) -> Result<(), Error> {
+        self.reset.has_own_code = true;
+        let Some(extent) = &mut self.reset.extent else { return Ok(()) };
+        let added = extent.add_code(offset, bytes, filler);
+        if let Err(Error::Kernel { .. }) = added {
+            self.reset.stage = Stage::Broken;
+        }
+        added
+    }
+
     /// Ends the slot's use.
     pub fn reset(self) -> Reset {
         self.reset
@@ -114,6 +134,7 @@ pub struct Reset {
     pub(crate) image: Arc<Image>,
     pub(crate) len: usize,
     stage: Stage,
+    has_own_code: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -145,6 +166,9 @@ impl Reset {
     /// Does a short piece of the cleaning, and says whether the slot is back in its pool.
     pub fn step(&mut self) -> bool {
         let Some(mut extent) = self.extent.take() else { return true };
+        if std::mem::take(&mut self.has_own_code) && extent.set_code(None).is_err() {
+            self.stage = Stage::Broken;
+        }
         if let Stage::Restore { done, resident } = self.stage {
             self.stage = self.restore(&mut extent, done, resident);
         }
@@ -152,9 +176,10 @@ impl Reset {
         match self.stage {
             Stage::Restore { done, resident } if done == high_water => {
                 let resident = resident + high_water / PAGES_PER_TABLE;
-                match self.shard.ledger.lock().put_warm(extent, self.image.owner(), resident) {
-                    Ok(()) => return true,
-                    Err(refused) => extent = refused,
+                let (owner, image) = (self.image.owner(), Some(&self.image));
+                match self.shard.ledger.lock().put_warm(extent, owner, image, resident) {
+                    None => return true,
+                    Some(refused) => extent = refused,
                 }
                 self.stage = Stage::Discard;
             }

@@ -81,8 +81,10 @@ impl Drop for Stack {
         let crowded = self.shard.options.kept.is_half_used();
         let resident = if crowded { self.resident() } else { self.addresses.len() };
         let mut ledger = self.shard.ledger.lock();
-        if let Some(Err(refused)) =
-            self.extent.take().map(|extent| ledger.put_warm(extent, self.owner, resident))
+        if let Some(refused) = self
+            .extent
+            .take()
+            .and_then(|extent| ledger.put_warm(extent, self.owner, None, resident))
         {
             ledger.put_dirty(refused, resident);
         }

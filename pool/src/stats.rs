@@ -2,11 +2,13 @@
 
 use std::iter::Sum;
 
+use serde::{Deserialize, Serialize};
+
 /// The upper bounds of the buckets in [`Stats::batches`].
 pub const BATCH_BUCKETS: [u32; 8] = [1, 2, 4, 8, 16, 32, 64, u32::MAX];
 
 /// A snapshot of one pool, or the sum of several.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stats {
     /// Slots that are handed out.
     pub busy: usize,

@@ -2,14 +2,22 @@
 
 use std::time::Duration;
 
-use berth_pool::Options;
-use berth_sandbox::{Backend, Registration};
+use berth_sandbox::slice::Interrupted;
+use berth_sandbox::{Backend, Format, Registration, Setup};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 /// A new backend is one more line here.
-pub const REGISTERED: &[Registration] =
-    &[berth_wasm::PACKED, berth_wasm::GUARD, berth_wasm::STRIPED];
+pub const REGISTERED: &[Registration] = &[
+    berth_wasm::PACKED,
+    berth_wasm::GUARD,
+    berth_wasm::STRIPED,
+    berth_process::PROCESS,
+    berth_lfi::LFI,
+    berth_process::SWIVEL_ASLR,
+    berth_process::SWIVEL_DET,
+    berth_process::SEG32,
+];
 
 /// A position in [`REGISTERED`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +39,16 @@ impl BackendId {
         self.0
     }
 
+    pub fn registration(self) -> &'static Registration {
+        &REGISTERED[self.0]
+    }
+
     pub fn name(self) -> &'static str {
-        REGISTERED[self.0].name
+        self.registration().name
+    }
+
+    pub fn takes(self) -> Format {
+        self.registration().takes
     }
 }
 
@@ -53,8 +69,8 @@ pub struct Backends(Vec<Result<Box<dyn Backend>, String>>);
 
 impl Backends {
     /// If the address space is too small for them all, `first` is not the one to go without.
-    pub fn open(options: &Options, first: BackendId) -> Self {
-        let open = |id: BackendId| (REGISTERED[id.0].open)(options);
+    pub fn open(setup: &Setup, first: BackendId) -> Self {
+        let open = |id: BackendId| (id.registration().open)(setup);
         let mut opened = Some(open(first));
         Self(
             BackendId::all()
@@ -71,8 +87,8 @@ impl Backends {
     }
 
     /// Safe to call from a signal handler.
-    pub fn interrupt(&self) {
-        self.0.iter().flatten().for_each(|backend| backend.interrupt());
+    pub fn interrupt(&self, thread: &mut Interrupted) {
+        self.0.iter().flatten().for_each(|backend| backend.interrupt(Some(thread)));
     }
 
     pub fn sweep(&self, idle: Duration) {

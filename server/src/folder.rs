@@ -24,6 +24,9 @@ pub struct Address {
     pub pid: u32,
     pub url: String,
     pub admin_url: String,
+    /// The SHA-256 of each, so that commands need neither its authority nor a name that it is for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub admin_certificates: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +46,7 @@ impl Folder {
     /// Makes what is missing. Only the owner may enter: whoever can write the cache can run code.
     pub fn create(path: &Path) -> io::Result<Self> {
         let folder = Self(std::path::absolute(path)?);
-        for inner in [folder.artifacts(), folder.cache(), folder.scratch()] {
+        for inner in [folder.artifacts(), folder.cache(), folder.unpacked(), folder.scratch()] {
             DirBuilder::new().recursive(true).mode(0o700).create(inner)?;
         }
         Ok(folder)
@@ -57,12 +60,20 @@ impl Folder {
         self.0.join("berth.redb")
     }
 
+    pub fn kv(&self) -> PathBuf {
+        self.0.join("kv.redb")
+    }
+
     pub fn artifacts(&self) -> PathBuf {
         self.0.join("artifacts")
     }
 
     pub fn cache(&self) -> PathBuf {
         self.0.join("cache")
+    }
+
+    pub fn unpacked(&self) -> PathBuf {
+        self.0.join("unpacked")
     }
 
     pub fn token(&self) -> PathBuf {
@@ -135,11 +146,15 @@ impl Folder {
     }
 
     /// Lets clients on this machine find the server with no settings. It can serve without that.
-    pub fn announce(&self, address: &Address) -> io::Result<()> {
+    pub fn become_last_server(&self) {
         if let Some(state) = state_folder() {
             let _ = fs::create_dir_all(&state)
                 .and_then(|()| fs::write(state.join(LAST_SERVER), self.0.as_os_str().as_bytes()));
         }
+    }
+
+    /// Lets clients that know this folder find the server.
+    pub fn announce(&self, address: &Address) -> io::Result<()> {
         self.write(&self.address_file(), &serde_json::to_vec(address)?[..])
     }
 

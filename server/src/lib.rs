@@ -6,14 +6,17 @@ mod cli;
 mod compile;
 mod config;
 mod connection;
+mod doctor;
 mod folder;
 mod front;
 mod input;
+mod kv;
 mod name;
 mod registry;
 mod serve;
 mod telemetry;
 mod time;
+mod tls;
 mod web;
 mod workers;
 

@@ -27,8 +27,18 @@ impl Name {
 
     /// The name nearest to a file's stem: `My_App.wasm` gives `my-app`.
     pub fn of_file(path: &Path) -> Result<Self, String> {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        let words: Vec<_> = stem
+        Self::nearest(&path.file_stem().unwrap_or_default().to_string_lossy())
+    }
+
+    /// The name nearest to a folder's, which need not be there yet: `Café 2.0` gives `cafe-2-0`.
+    pub fn of_folder(path: &Path) -> Result<Self, String> {
+        let whole = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        Self::nearest(&whole.file_name().unwrap_or_default().to_string_lossy())
+    }
+
+    fn nearest(text: &str) -> Result<Self, String> {
+        let plain = deunicode::deunicode(text).to_ascii_lowercase();
+        let words: Vec<_> = plain
             .split(|letter: char| !letter.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty())
             .collect();

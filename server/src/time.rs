@@ -26,6 +26,10 @@ impl Time {
         SystemTime::now().into()
     }
 
+    pub fn unix_ms(self) -> u64 {
+        self.0
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(millis(duration)).min(LAST_MS))
     }
@@ -43,6 +47,11 @@ impl Time {
     pub fn floor(self, period: Duration) -> Self {
         Self(self.0 - self.0 % millis(period).max(1))
     }
+}
+
+/// As the API gives a duration: to the microsecond.
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
 }
 
 fn millis(duration: Duration) -> u64 {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::native::Program;
 use crate::host::{CoreSet, Process, tethered};
 
 const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
@@ -44,28 +45,48 @@ impl Guests {
         self.build("load")?.context("the load guest needs no download")
     }
 
+    /// The artifact built from `guests/services`.
+    pub fn services(&self) -> Result<PathBuf> {
+        self.build("services")?.context("the services guest needs no download")
+    }
+
+    /// A third-party C program, or `None` if its source package cannot be had.
+    pub fn program(&self, name: &str) -> Result<Option<Program>> {
+        let folder = self.folder.join("programs").join(name);
+        let is_built =
+            self.make("programs", &["--wasm", name], &folder.join("module.wasm"), true)?;
+        is_built.then(|| Program::at(folder)).transpose()
+    }
+
     /// The artifact of the guest `name`, or `None` if it needs a download that cannot be had.
     pub(super) fn build(&self, name: &str) -> Result<Option<PathBuf>> {
         let artifact = self.folder.join(format!("{name}.wasm"));
+        Ok(self
+            .make("guests", &[name], &artifact, name.starts_with(DOWNLOADED))?
+            .then_some(artifact))
+    }
+
+    /// Has a script make `file`. Says whether it is there, which it need not be if it `downloads`.
+    fn make(&self, script: &str, arguments: &[&str], file: &Path, downloads: bool) -> Result<bool> {
         let Some(sources) = &self.sources else {
-            if name == DOWNLOADED && !artifact.is_file() {
-                return Ok(None);
-            }
             ensure!(
-                artifact.is_file(),
+                downloads || file.is_file(),
                 "{} is missing: leave out --no-build to have it built",
-                artifact.display()
+                file.display()
             );
-            return Ok(Some(artifact));
+            return Ok(file.is_file());
         };
-        let mut script = tethered("bash");
-        script.arg(sources.join("scripts/guests")).arg(name).env("BERTH_GUESTS", &self.folder);
+        let mut command = tethered("bash");
+        command
+            .arg(sources.join("scripts").join(script))
+            .args(arguments)
+            .env("BERTH_GUESTS", &self.folder);
         // What it says is progress, and standard output is for results.
-        script.stdout(std::io::stderr()).env("BERTH_GUESTS_QUIET", "1");
-        match Process::spawn(&mut script, self.cores)?.wait().code() {
-            Some(0) => Ok(Some(artifact)),
-            Some(OFFLINE) => Ok(None),
-            _ => bail!("cannot build the guest {name}; the lines above say why"),
+        command.stdout(std::io::stderr()).env("BERTH_GUESTS_QUIET", "1");
+        match Process::spawn(&mut command, self.cores)?.wait().code() {
+            Some(0) => Ok(true),
+            Some(OFFLINE) => Ok(false),
+            _ => bail!("cannot build {}; the lines above say why", file.display()),
         }
     }
 }

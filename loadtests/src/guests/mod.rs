@@ -1,6 +1,7 @@
 //! The functions that suites deploy, and the answers that they must give.
 
 mod builder;
+mod native;
 mod routes;
 mod workload;
 

@@ -27,6 +27,8 @@ pub struct Subject {
     pub name: String,
     /// `None` if it is served already.
     pub artifact: Option<PathBuf>,
+    /// The guest that does the same as a CGI script, if it is another.
+    pub script: Option<String>,
     pub call: Call,
     pub connections: usize,
 }
@@ -34,9 +36,17 @@ pub struct Subject {
 impl Workload {
     /// The cheapest, in which the server's own costs show most.
     pub const HELLO: Self = Self::checked("hello", "a fixed line of text", 32);
+    pub const HELLO_P3: Self = Self::greeting("hello-p3", "hello-rust-p3", "Hello from Rust!\n");
     pub const PYTHON: Self = Self::greeting("python", "hello-python", "Hello from Python!\n");
     pub const JAVASCRIPT: Self =
         Self::greeting("javascript", "hello-javascript", "Hello from JavaScript!\n");
+
+    /// Core modules, which `wasmtime serve` cannot run.
+    pub const SCRIPTS: &[Self] = &[
+        Self::greeting("c", "hello-c", "Hello from C!\n"),
+        Self::greeting("rust-cgi", "hello-rust-cgi", "Hello from Rust!\n"),
+        Self::greeting("go", "hello-go", "Hello from Go!\n"),
+    ];
 
     /// Those that need only Rust to build. A slow one gets fewer connections, so that most of its
     /// requests begin and end within a run.
@@ -59,7 +69,12 @@ impl Workload {
 
     /// The workloads with these names, or `usual` when there are no names.
     pub fn select(names: &[String], usual: &'static [Self]) -> Result<Vec<&'static Self>> {
-        let all = || Self::USUAL.iter().chain([&Self::PYTHON, &Self::JAVASCRIPT]);
+        let all = || {
+            Self::USUAL
+                .iter()
+                .chain([&Self::PYTHON, &Self::JAVASCRIPT, &Self::HELLO_P3])
+                .chain(Self::SCRIPTS)
+        };
         let find = |name: &String| {
             all().find(|workload| workload.name == name).with_context(|| {
                 let known: Vec<_> = all().map(|workload| workload.name).collect();
@@ -87,7 +102,14 @@ impl Workload {
             call.method = if call.body.is_empty() { Method::GET } else { Method::POST };
         }
         let connections = bench.args.connections.map_or(self.connections, usize::from);
-        Ok(Some(Subject { name: self.name.into(), artifact: Some(artifact), call, connections }))
+        let script = self.answer.is_none().then(|| format!("{}-cgi", self.guest));
+        Ok(Some(Subject {
+            name: self.name.into(),
+            artifact: Some(artifact),
+            script,
+            call,
+            connections,
+        }))
     }
 }
 
@@ -151,7 +173,13 @@ impl Subject {
         own.function.as_deref().map(read).transpose()?;
         let connections = bench.args.connections.map_or(8, usize::from);
         // One name for all, so that runs on two builds of a function can be compared.
-        Ok(Self { name: "own".into(), artifact: own.function.clone(), call, connections })
+        Ok(Self {
+            name: "own".into(),
+            artifact: own.function.clone(),
+            script: None,
+            call,
+            connections,
+        })
     }
 
     pub fn artifact(&self) -> Result<&Path> {

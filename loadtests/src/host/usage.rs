@@ -21,8 +21,17 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// With that of its live children, which are its tenants' processes.
     pub fn of(process: &Process) -> Result<Self> {
-        Self::read(process.id()).context("cannot read the server's usage: has it stopped?")
+        let own =
+            Self::read(process.id()).context("cannot read the server's usage: has it stopped?")?;
+        Ok(children(process.id()).filter_map(Self::read).fold(own, |sum, child| Self {
+            resident_mib: sum.resident_mib + child.resident_mib,
+            anonymous_mib: sum.anonymous_mib + child.anonymous_mib,
+            page_tables_mib: sum.page_tables_mib + child.page_tables_mib,
+            cpu: sum.cpu + child.cpu,
+            switches: sum.switches + child.switches,
+        }))
     }
 
     pub fn of_this_process() -> Result<Self> {
@@ -47,6 +56,14 @@ impl Usage {
             switches: switches.sum(),
         })
     }
+}
+
+fn children(parent: u32) -> impl Iterator<Item = u32> {
+    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+    all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(move |id| {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+        field(&status, "PPid") == Some(parent.into())
+    })
 }
 
 /// What this process could still take: the less of the host's spare memory and its control group's.

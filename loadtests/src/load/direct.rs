@@ -8,16 +8,17 @@ use std::task::{Context, Poll, Waker};
 use anyhow::{Result, bail, ensure};
 use berth_pool::Owner;
 use berth_sandbox::response::{self, Reader, Writer};
-use berth_sandbox::{
-    Environment, Failure, Invocation, Program, Renewal, RequestBody, Sandbox, Services, Stream,
-};
+use berth_sandbox::{Bare, Failure, Invocation, Program, Renewal, RequestBody, Sandbox};
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
 
 use super::Call;
 
-/// How many turns a guest gets. One takes a few for each chunk that it reads or writes.
-const MAX_TURNS: usize = 100_000;
+/// How many turns a guest gets. One takes a few for each chunk that it reads or writes, and many while
+/// another thread fetches a file for it.
+const MAX_TURNS: usize = 10_000_000;
+/// After so many it is taken to be waiting for such a thread, which may have no other core.
+const EAGER_TURNS: usize = 1000;
 /// About what a connection reads at a time.
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -50,22 +51,6 @@ impl Body for Upload {
     }
 }
 
-/// A server with no variables, no log and no budget.
-#[derive(Default)]
-struct Bare(Environment);
-
-impl Services for Bare {
-    fn environment(&self) -> &Environment {
-        &self.0
-    }
-
-    fn log(&self, _: Stream, _: &[u8]) {}
-
-    fn reserve(&self, _: usize) -> Result<(), Failure> {
-        Ok(())
-    }
-}
-
 /// A loaded function, and what to ask of it.
 pub struct Direct {
     pub program: Arc<dyn Program>,
@@ -86,19 +71,26 @@ fn context() -> Context<'static> {
 }
 
 impl Direct {
+    pub fn new(program: Arc<dyn Program>, call: Call, memory_limit: usize) -> Self {
+        Self { program, call, memory_limit, gate: Gate::default() }
+    }
+
     /// Requests with the same `version` share their sandboxes.
     pub fn start(&self, version: Owner) -> Result<Started> {
+        self.start_with(version, Bare::default())
+    }
+
+    pub fn start_with(&self, version: Owner, services: Bare) -> Result<Started> {
         let request = http::Request::builder().method(&self.call.method).uri(&self.call.path);
         let body = RequestBody::new(Upload(self.call.body.clone(), self.gate.clone()));
         let request = request.header("host", "localhost").body(body)?;
         let (writer, reader) = response::channel(request.method());
-        let services = Arc::new(Bare::default());
         let invocation = Invocation {
             request,
             memory_limit: self.memory_limit,
             version,
             rewind: true,
-            services,
+            services: Arc::new(services),
         };
         Ok(Started { sandbox: self.program.clone().start(0, invocation)?, writer, reader })
     }
@@ -107,13 +99,16 @@ impl Direct {
     pub fn finish(&self, mut started: Started) -> Result<Renewal> {
         let Started { sandbox, writer, reader } = &mut started;
         let (mut answer, mut outcome) = (Vec::new(), Poll::Pending);
-        for _ in 0..MAX_TURNS {
+        for turn in 0..MAX_TURNS {
             outcome = sandbox.poll(writer, &mut context()).map(|outcome| writer.close(outcome))?;
             while let Poll::Ready(Some(frame)) = Pin::new(&mut *reader).poll_frame(&mut context()) {
                 answer.extend_from_slice(&frame?.into_data().unwrap_or_default());
             }
             if outcome.is_ready() {
                 break;
+            }
+            if turn >= EAGER_TURNS {
+                std::thread::yield_now();
             }
         }
         ensure!(outcome.is_ready(), "the guest did not finish");
@@ -132,11 +127,13 @@ impl Direct {
 impl Started {
     /// Runs the guest until it waits at the shut gate.
     pub fn suspend(mut self) -> Result<Self> {
-        while self.sandbox.entered().is_none() {
+        loop {
             if let Poll::Ready(outcome) = self.sandbox.poll(&mut self.writer, &mut context()) {
                 bail!("the guest did not wait: {outcome:?}");
             }
+            if self.sandbox.entered().is_some() {
+                return Ok(self);
+            }
         }
-        Ok(self)
     }
 }

@@ -11,7 +11,7 @@ mod target;
 mod wrk;
 
 pub use closed_loop::{Clients, Crowd};
-pub use direct::{Direct, Gate};
+pub use direct::Direct;
 pub use open_loop::at_fixed_rate;
 pub use tally::Tally;
 pub use target::{Call, Endpoint, Target};

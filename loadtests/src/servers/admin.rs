@@ -10,6 +10,7 @@ use super::metrics::Metrics;
 use super::server::PATIENCE;
 
 /// The admin API of one server, as its operator.
+#[derive(Clone)]
 pub struct Admin {
     agent: ureq::Agent,
     url: String,
@@ -103,7 +104,7 @@ impl Admin {
         serde_json::from_str(&self.get(path)?).with_context(|| format!("cannot understand {path}"))
     }
 
-    fn get(&self, path: &str) -> Result<String> {
+    pub fn get(&self, path: &str) -> Result<String> {
         self.run(self.request(Method::GET, path).body(())?)
     }
 

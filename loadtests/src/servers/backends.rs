@@ -10,6 +10,7 @@ use crate::bench::Bench;
 pub struct Backends {
     chosen: Vec<String>,
     available: Vec<String>,
+    usual: Vec<String>,
     default: String,
 }
 
@@ -18,7 +19,10 @@ impl Backends {
         let options = BerthOptions { cores: bench.cores.all(), backend: None, settings: &[] };
         let berth = Berth::start(bench, options)?;
         let default = berth.admin.backend_of("default", "hello")?;
-        Self::check(&bench.args.backends(), &berth.admin.backends()?, default)
+        let mut found = Self::check(&bench.args.backends(), &berth.admin.backends()?, default)?;
+        // Building for a native one takes minutes, so it must be asked for.
+        found.usual.retain(|name| !bench.is_native(name));
+        Ok(found)
     }
 
     fn check(chosen: &[String], listed: &[Backend], default: String) -> Result<Self> {
@@ -33,11 +37,16 @@ impl Backends {
                 available.join(", ")
             );
         }
-        Ok(Self { chosen: chosen.to_vec(), available, default })
+        Ok(Self { chosen: chosen.to_vec(), usual: available.clone(), available, default })
     }
 
     /// For suites that compare backends.
     pub fn chosen_or_all(self) -> Vec<String> {
+        if self.chosen.is_empty() { self.usual } else { self.chosen }
+    }
+
+    /// The same, with the native ones.
+    pub fn chosen_or_every(self) -> Vec<String> {
         if self.chosen.is_empty() { self.available } else { self.chosen }
     }
 

@@ -9,6 +9,7 @@ mod server;
 mod wasmtime;
 mod workerd;
 
+pub use admin::Admin;
 pub use backends::Backends;
 pub use berth::{Berth, BerthOptions};
 pub use server::Server;

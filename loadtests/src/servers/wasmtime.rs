@@ -8,7 +8,8 @@ use super::Server;
 use crate::bench::Bench;
 use crate::host::CoreSet;
 
-/// An installed `wasmtime`. Like Berth, it gives each request to a WASI 0.2 guest a new instance.
+/// An installed `wasmtime`. Like Berth, it gives each request a new instance: for a WASI 0.3 guest
+/// it has to be told to.
 pub struct Wasmtime {
     version: String,
 }
@@ -48,7 +49,8 @@ impl Wasmtime {
         cores: CoreSet,
     ) -> Result<Server> {
         let mut command = Server::command("wasmtime");
-        command.args(["serve", "-Scli", "--addr", "127.0.0.1:0"]).args(flags).arg(artifact);
+        command.args(["serve", "-Scli", "--max-instance-reuse-count=1", "--addr=127.0.0.1:0"]);
+        command.args(flags).arg(artifact);
         Server::start(command, cores, bench.folder()?, announced_url)
     }
 }

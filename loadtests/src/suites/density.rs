@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::bench::Bench;
 use crate::guests::Workload;
 use crate::host::{self, Process, Usage};
-use crate::load::{Call, Direct, Gate};
+use crate::load::{Call, Direct};
 use crate::results::{Row, Table};
 
 /// The hidden subcommand that runs [`hold`].
@@ -45,7 +45,7 @@ fn open(registration: &Registration, wanted: usize) -> Result<(Box<dyn Backend>,
     loop {
         let options =
             Options { kept: Budget::new(usize::MAX), ..Options::new(kernel.clone(), slots) };
-        match (registration.open)(&options) {
+        match (registration.open)(&options.into()) {
             Ok(backend) => return Ok((backend, slots)),
             Err(reason) if slots == 1 => return Err(anyhow!(reason)),
             Err(_) => slots = slots * 15 / 16,
@@ -102,7 +102,7 @@ pub fn hold(
         Some(answer) => Call { answer: Some(std::fs::read(answer)?.into()), ..Call::get("/", "") },
         None => Call { method: http::Method::POST, ..Call::get("/wait", "done\n") },
     };
-    let direct = Direct { program, call, memory_limit: MEMORY_LIMIT, gate: Gate::default() };
+    let direct = Direct::new(program, call, MEMORY_LIMIT);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let _runtime = runtime.enter();
 
@@ -148,14 +148,22 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         (
             "have each answered a request",
             "answered again",
-            vec![hello.clone(), hello.with_extension("answer")],
+            Some(vec![hello.clone(), hello.with_extension("answer")]),
         ),
-        ("wait in the middle of a request", "finished", vec![bench.guests.load()?]),
+        ("wait in the middle of a request", "finished", None),
     ];
     let mut tables = Vec::new();
     for ((state, end, files), usual) in cases.into_iter().zip(USUAL) {
         let mut table = Table::new(format!("Sandboxes that {state}, with a limit of 128 MiB"));
         for backend in bench.registrations(&mut table)? {
+            let files = match &files {
+                Some(_) if bench.is_native(backend.name) => {
+                    table.note(format!("{} keeps no sandbox once it has answered.", backend.name));
+                    continue;
+                }
+                Some(files) => files.clone(),
+                None => vec![bench.load_guest(backend.name)?],
+            };
             bench.progress(format_args!("density: {}", backend.name));
             let mut command = host::tethered("/proc/self/exe");
             let wanted = bench.args.sandboxes.unwrap_or(usual).to_string();

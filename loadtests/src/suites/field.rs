@@ -85,7 +85,9 @@ impl<'a> Field<'a> {
             let berth =
                 Berth::start(bench, BerthOptions { cores, backend: Some(backend), settings: &[] })?;
             let before = berth.admin.metrics()?.loaded_bytes();
-            let target = berth.deploy("tenant", 1, artifact)?.call(&subject.call);
+            let target = berth
+                .deploy("tenant", 1, &bench.artifact_for(backend, subject)?)?
+                .call(&subject.call);
             berth.allow_time("tenant")?;
             let code = berth.admin.metrics()?.loaded_bytes() - before;
             contenders.push(

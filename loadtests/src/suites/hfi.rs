@@ -12,7 +12,7 @@ pub use berth_wasm::HFI_MODEL as MODEL;
 
 use crate::bench::Bench;
 use crate::guests::{Subject, Workload};
-use crate::load::{Call, Direct, Gate};
+use crate::load::{Call, Direct};
 use crate::results::{Row, Samples, Table};
 
 const MEMORY_LIMIT: usize = 128 << 20;
@@ -28,12 +28,12 @@ struct Entrant {
 
 impl Entrant {
     fn new(bench: &Bench, backend: &Registration, subject: &Subject) -> Result<Self> {
-        let opened = (backend.open)(&Options::new(Kernel::probe(&[]), 2))
+        let opened = (backend.open)(&Options::new(Kernel::probe(&[]), 2).into())
             .map_err(|reason| anyhow!(reason))?;
         let artifact = subject.bytes()?;
         let prepared = bench.cores.all().inherited_by(|| backend.prepare_here(&artifact))??;
         let (program, call) = (opened.load(&prepared, MEMORY_LIMIT)?, subject.call.clone());
-        let direct = Direct { program, call, memory_limit: MEMORY_LIMIT, gate: Gate::default() };
+        let direct = Direct::new(program, call, MEMORY_LIMIT);
         let entrant = Self {
             name: backend.name,
             direct,
@@ -63,6 +63,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         subjects.push(Subject {
             name: "grow".into(),
             artifact: Some(bench.guests.load()?),
+            script: None,
             call,
             connections: 1,
         });

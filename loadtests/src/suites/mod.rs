@@ -1,23 +1,31 @@
 //! The suites. Each is one module with one function, registered here.
 
+mod cgi;
 mod cleaning;
 mod cold_start;
+mod dashboard;
 pub mod density;
 mod deploy;
 mod fairness;
 mod field;
 mod functions;
 mod growth;
+mod hardening;
 mod hfi;
+mod host_calls;
+mod in_process;
 mod memory;
+mod native;
 mod neighbour;
 mod overhead;
 mod overload;
 mod percentiles;
+mod services;
 mod sweep;
 mod teardown;
 mod throughput;
 mod transitions;
+mod verify;
 mod workloads;
 
 use std::fmt;
@@ -47,12 +55,24 @@ pub enum Suite {
     Functions,
     /// Compiling, starting, and the first request
     ColdStart,
+    /// What verifying machine code adds to compiling it
+    Verify,
     /// The cost of cleaning a slot by each method, alone and within a request
     Teardown,
     /// The cost of growing a heap
     Growth,
     /// The cost of entering a guest and of calling the host
     Transitions,
+    /// C programs as native code in a sandbox, beside no sandbox and Wasm
+    Native,
+    /// What a process, Swivel and segments cost, beside the papers' figures
+    Hardening,
+    /// The cost of WASI preview 1 calls, beside wasmtime-wasi
+    HostCalls,
+    /// Hellos in C, Rust and Go by CGI, beside the component
+    Cgi,
+    /// The cost of a call to another function, and of reading a cached key
+    Services,
     /// How many sandboxes fit, and the memory that each takes
     Density,
     /// Resident memory and CPU use when idle, and growth under load
@@ -63,6 +83,8 @@ pub enum Suite {
     Overload,
     /// What preemption and metrics cost
     Overhead,
+    /// What an open dashboard costs, with many functions
+    Dashboard,
     /// The server's latency percentiles against a client's
     Percentiles,
     /// A hello's latency while another tenant deploys Python
@@ -109,14 +131,21 @@ impl Suite {
             Self::Neighbour => neighbour::measure,
             Self::Functions => functions::measure,
             Self::ColdStart => cold_start::measure,
+            Self::Verify => verify::measure,
             Self::Teardown => teardown::measure,
             Self::Growth => growth::measure,
             Self::Transitions => transitions::measure,
+            Self::Native => native::measure,
+            Self::Hardening => hardening::measure,
+            Self::HostCalls => host_calls::measure,
+            Self::Cgi => cgi::measure,
+            Self::Services => services::measure,
             Self::Density => density::measure,
             Self::Memory => memory::measure,
             Self::Fairness => fairness::measure,
             Self::Overload => overload::measure,
             Self::Overhead => overhead::measure,
+            Self::Dashboard => dashboard::measure,
             Self::Percentiles => percentiles::measure,
             Self::Deploy => deploy::measure,
         })

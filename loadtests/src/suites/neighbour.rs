@@ -51,6 +51,8 @@ const CASES: [Case; 7] = [
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
     let artifact = bench.guests.load()?;
     let backends = Backends::discover(bench)?.chosen_or_all();
+    let artifacts =
+        backends.iter().map(|backend| bench.load_guest(backend)).collect::<Result<Vec<_>>>()?;
     let wasmtime = Wasmtime::find(bench);
     let rounds = bench.rounds_or(2);
     let mut table = Table::new("A hello's latency on one connection, on a busy core");
@@ -61,8 +63,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         for round in 1..=rounds {
             let Case { name, requests, .. } = case;
             bench.progress(format_args!("neighbour, {name} ({requests}): round {round}/{rounds}"));
-            for (backend, findings) in backends.iter().zip(&mut of_backends) {
-                findings.add_berth_run(bench, case, &artifact, backend)?;
+            for ((backend, own), findings) in backends.iter().zip(&artifacts).zip(&mut of_backends)
+            {
+                findings.add_berth_run(bench, case, own, backend)?;
             }
             if let Some(peer) = peer {
                 let cores = bench.cores.server(1);

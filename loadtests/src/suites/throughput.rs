@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::bench::Bench;
 use crate::load::{Clients, Run, Tally, Target, Wrk, at_fixed_rate};
@@ -28,6 +28,9 @@ pub enum Load<'a> {
     Open(f64),
 }
 
+/// Something else that is asked of a server, for as long as a run lasts.
+type Beside = Box<dyn Fn(Duration) -> Result<()> + Sync>;
+
 /// A server, what to ask of it, and how it has done so far.
 pub struct Contender {
     pub name: String,
@@ -36,6 +39,7 @@ pub struct Contender {
     server: Option<Rc<Server>>,
     /// Whether each request gets a fresh sandbox.
     pub isolates: &'static str,
+    beside: Option<Beside>,
     code_mib: f64,
     runs: Vec<Run>,
     cpu_us: Samples,
@@ -64,6 +68,7 @@ impl Contender {
             targets,
             server: None,
             isolates: "-",
+            beside: None,
             code_mib,
             runs: Vec::new(),
             cpu_us: Samples::default(),
@@ -73,6 +78,10 @@ impl Contender {
 
     pub fn without_isolation(self) -> Self {
         Self { isolates: "no", ..self }
+    }
+
+    pub fn beside(self, work: impl Fn(Duration) -> Result<()> + Sync + 'static) -> Self {
+        Self { beside: Some(Box::new(work)), ..self }
     }
 
     pub fn with_code_bytes(self, bytes: f64) -> Self {
@@ -113,7 +122,14 @@ impl Contender {
 
     fn run(&mut self, load: &Load, duration: Duration) -> Result<()> {
         let usage = || self.server.as_ref().map(|server| server.usage()).transpose();
-        let (before, run, after) = (usage()?, self.send(load, duration)?, usage()?);
+        let before = usage()?;
+        let run = std::thread::scope(|scope| {
+            let beside = self.beside.as_deref().map(|work| scope.spawn(move || work(duration)));
+            let run = self.send(load, duration);
+            let done = beside.map_or(Ok(Ok(())), |thread| thread.join());
+            done.map_err(|_| anyhow!("what ran beside {} panicked", self.name))?.and(run)
+        })?;
+        let after = usage()?;
         if let Some((before, after)) = before.zip(after) {
             // A closed loop ends with a request of our own, which counts when the others are few.
             let answers = run.tally.ok + u64::from(matches!(load, Load::Closed(..)));
@@ -126,8 +142,13 @@ impl Contender {
     }
 
     /// Right answers per second, by round.
-    fn throughput(&self) -> Samples {
+    pub fn throughput(&self) -> Samples {
         Samples::of(&self.runs, |run| run.throughput)
+    }
+
+    /// The server's CPU time for an answer.
+    pub fn cpu_us(&self) -> f64 {
+        self.cpu_us.median()
     }
 
     /// All its rounds together.

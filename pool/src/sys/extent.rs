@@ -7,6 +7,7 @@ use std::{ptr, slice};
 
 use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, MprotectFlags, MsyncFlags, ProtFlags};
+use rustix::param::page_size;
 
 use super::sealed::Sealed;
 use super::slab::{LAZY, Slab, mark_as_guest_memory};
@@ -27,6 +28,8 @@ pub(crate) struct Extent {
     high_water: usize,
     /// The file that is mapped in, if any. It lies within `accessible`.
     file: Option<(Owner, Range<usize>, Claim)>,
+    /// Whose code is mapped below the slot, if any, and its length.
+    code: Option<(Owner, usize, Claim)>,
     /// The key of every accessible page, in a striped slab.
     key: Option<Key>,
     /// The mappings that its fence takes or, unless the slab is open, its accessible part.
@@ -52,7 +55,17 @@ impl Extent {
             unsafe { advise::fence(&slab.kernel, start - geometry.gap..start) }?;
         }
         let key = geometry.colour(index).map(|colour| slab.kernel.keys()[colour]);
-        Ok(Self { slab, index, start, accessible, high_water: 0, file: None, key, mappings: fence })
+        Ok(Self {
+            slab,
+            index,
+            start,
+            accessible,
+            high_water: 0,
+            file: None,
+            code: None,
+            key,
+            mappings: fence,
+        })
     }
 
     pub fn index(&self) -> usize {
@@ -104,6 +117,7 @@ impl Extent {
     /// Whether [`Extent::vacate`] would give back any mapping.
     pub fn is_occupied(&self) -> bool {
         self.file.is_some()
+            || self.code.is_some()
             || self.slab.geometry.protection != Protection::Open && self.mappings.is_some()
     }
 
@@ -112,6 +126,7 @@ impl Extent {
         if self.slab.geometry.protection == Protection::Open {
             return self.unmap();
         }
+        self.set_code(None)?;
         let (at, len) = (self.at(0), self.slab.geometry.capacity);
         // SAFETY: the range is the slot, and `&mut self` rules out a live slice.
         unsafe {
@@ -162,6 +177,64 @@ impl Extent {
         let range = offset..offset + file.bytes().len();
         self.file = Some((owner, range.clone(), mappings));
         self.replace(range, Some(file))
+    }
+
+    /// Makes `code` all that is executable in the slot's window. After [`Error::Mappings`], nothing is.
+    pub fn set_code(&mut self, code: Option<(Owner, &Sealed)>) -> Result<(), Error> {
+        if self.code.as_ref().map(|(owner, ..)| *owner) == code.map(|(owner, _)| owner) {
+            return Ok(());
+        }
+        let room = self.slab.geometry.code_room();
+        let (at, flags) = (self.at(0).wrapping_byte_sub(room), LAZY | MapFlags::FIXED);
+        if let Some((_, len, _claim)) = self.code.take() {
+            // SAFETY: the range was mapped below, and `&mut self` rules out that it is being run.
+            unsafe {
+                mm::mmap_anonymous(at, len, ProtFlags::empty(), flags)
+                    .map_err(Error::during("removing a slot's code"))?;
+                mark_as_guest_memory(at, len)?;
+            }
+        }
+        let Some((owner, file)) = code else { return Ok(()) };
+        let len = file.bytes().len();
+        if len > room {
+            return Err(Error::TooLarge { wanted: len, capacity: room });
+        }
+        self.code = Some((owner, len, self.slab.kernel.split_mapping()?));
+        // SAFETY: the range is within the gap below the slot, as just checked, which only this extent
+        // touches. The seals keep the file's size and contents fixed.
+        unsafe {
+            mm::mmap(at, len, ProtFlags::READ | ProtFlags::EXEC, flags, file.fd(), 0)
+                .map_err(Error::during("mapping a slot's code"))?;
+            mark_as_guest_memory(at, len)
+        }
+    }
+
+    /// Makes `bytes` executable, `offset` into the room for code, with `filler` on the rest of their pages. Those
+    /// must be above any that were added before. It lasts until the next [`Extent::set_code`].
+    pub fn add_code(&mut self, offset: usize, bytes: &[u8], filler: u8) -> Result<(), Error> {
+        let (room, before) = (self.slab.geometry.code_room(), offset % page_size());
+        let (first, len) = (offset - before, (before + bytes.len()).next_multiple_of(page_size()));
+        if first + len > room {
+            return Err(Error::TooLarge { wanted: first + len, capacity: room });
+        }
+        if self.code.is_none() {
+            // Remapping all the room frees its page tables too.
+            self.code = Some((Owner::unique(), room, self.slab.kernel.split_mapping()?));
+        }
+        let at = self.at(first).wrapping_byte_sub(room);
+        // SAFETY: the range is within the gap below the slot, as just checked, which only this extent touches,
+        // and `&mut self` rules out that it is being run. It is never both writable and executable.
+        unsafe {
+            mm::mmap_anonymous(at, len, READ_WRITE, LAZY | MapFlags::FIXED | MapFlags::POPULATE)
+                .map_err(Error::during("placing a slot's code"))?;
+            let (head, rest) = slice::from_raw_parts_mut(at.cast::<u8>(), len).split_at_mut(before);
+            let (body, tail) = rest.split_at_mut(bytes.len());
+            head.fill(filler);
+            body.copy_from_slice(bytes);
+            tail.fill(filler);
+            mm::mprotect(at, len, MprotectFlags::READ | MprotectFlags::EXEC)
+                .map_err(Error::during("placing a slot's code"))
+        }
     }
 
     /// Puts zeros where the file was. Discarding pages would only bring the file's contents back.

@@ -18,6 +18,8 @@ pub(super) const LAZY: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 /// A mapping that lives until its last [`Extent`] is gone.
 pub(crate) struct Slab {
     pub(super) start: usize,
+    /// Where the mapping starts, which is earlier if the slab had to be aligned.
+    reserved: usize,
     pub(super) geometry: Geometry,
     pub(super) kernel: Arc<Kernel>,
 }
@@ -36,17 +38,22 @@ impl Slab {
         kernel: &Arc<Kernel>,
         parts: usize,
     ) -> Result<Vec<Untouched>, Error> {
+        let len = geometry.total.saturating_add(geometry.slack());
         // SAFETY: the kernel picks a free address, so no existing mapping changes.
-        let start = unsafe {
-            mm::mmap_anonymous(ptr::null_mut(), geometry.total, ProtFlags::empty(), LAZY)
-        }
-        .map_err(Error::during("reserving address space"))?;
-        let slab =
-            Arc::new(Self { start: start.expose_provenance(), geometry, kernel: kernel.clone() });
+        let reserved =
+            unsafe { mm::mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), LAZY) }
+                .map_err(Error::during("reserving address space"))?;
+        let start = reserved.wrapping_byte_add(geometry.skip(reserved.addr()));
+        let slab = Arc::new(Self {
+            start: start.expose_provenance(),
+            reserved: reserved.expose_provenance(),
+            geometry,
+            kernel: kernel.clone(),
+        });
         // SAFETY: the range is the mapping just made.
-        unsafe { mark_as_guest_memory(start, geometry.total) }?;
+        unsafe { mark_as_guest_memory(reserved, len) }?;
         // SAFETY: the range is the mapping just made, which nothing uses yet.
-        unsafe { touch_once(start) }.map_err(Error::during("preparing a slab"))?;
+        unsafe { touch_once(reserved) }.map_err(Error::during("preparing a slab"))?;
         if geometry.protection == Protection::Open {
             let body = start.wrapping_byte_add(GUARD_BYTES);
             let open = MprotectFlags::READ | MprotectFlags::WRITE;
@@ -63,10 +70,10 @@ impl Slab {
 
 impl Drop for Slab {
     fn drop(&mut self) {
-        let start = ptr::with_exposed_provenance_mut(self.start);
+        let start = ptr::with_exposed_provenance_mut(self.reserved);
         // SAFETY: every extent holds the slab, so none is left to use the range. A failure only
         // leaks address space.
-        let _ = unsafe { mm::munmap(start, self.geometry.total) };
+        let _ = unsafe { mm::munmap(start, self.geometry.total + self.geometry.slack()) };
     }
 }
 

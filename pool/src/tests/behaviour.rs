@@ -81,6 +81,12 @@ fn a_warm_slot_is_reused_until_it_idles_or_outgrows_the_cap() {
     assert_eq!((pool.stats().warm, pool.stats().warm_bytes), (0, 0));
     write(3 * PAGE);
     assert_eq!((pool.stats().warm, pool.stats().dirty), (0, 1));
+
+    write(PAGE);
+    assert_eq!(pool.stats().warm, 1);
+    drop(image);
+    pool.sweep(Duration::from_secs(3600));
+    assert_eq!(pool.stats().warm, 0, "a slot is kept for an image that is gone");
 }
 
 #[test]

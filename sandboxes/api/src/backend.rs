@@ -3,29 +3,70 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_pool::{Options, Stats};
+use berth_pool::Stats;
 
-use crate::{Failure, Invocation, Obstacle, Prepared, Sandbox};
+use crate::slice::Interrupted;
+use crate::{Failure, Invocation, Obstacle, Prepared, Sandbox, Setup, Verifier};
 
 /// All that the server needs to know in order to offer a backend.
 pub struct Registration {
     /// The name that tenants choose it by.
     pub name: &'static str,
+    /// What its artifacts are.
+    pub takes: Format,
+    /// Whether its guests run in a process of their tenant's, and not in the one that opens it.
+    pub is_apart: bool,
+    /// Whether a function that does not choose its clocks gets frozen ones.
+    pub freezes_clocks: bool,
     /// Does all the work that depends only on the artifact. It runs in a process that can neither
     /// open a file nor map code.
     pub prepare: fn(artifact: &[u8]) -> Result<Vec<u8>, Refusal>,
+    /// Checks the result.
+    pub verifier: Verifier,
     /// Reserves the backend's slots, or says why this host cannot run it.
-    pub open: fn(&Options) -> Result<Box<dyn Backend>, String>,
-    /// Its ways between host and guest, for the benchmarks.
-    pub crossings: fn() -> Result<Vec<Crossing>, String>,
+    pub open: fn(&Setup) -> Result<Box<dyn Backend>, String>,
+    /// Its ways between host and guest, for the benchmarks, if it can make them without an artifact.
+    pub crossings: Option<Crossings>,
 }
 
-/// One kind of transition, with nothing on the other side.
+type Crossings = fn() -> Result<Vec<Crossing>, String>;
+
+/// A kind of artifact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A component, or a core module.
+    Wasm,
+    /// What `berth build` makes.
+    Native,
+}
+
+impl Format {
+    /// Going by its first bytes. What is neither counts as Wasm, whose backends say what is wrong with it.
+    pub fn of(artifact: &[u8]) -> Self {
+        if artifact.starts_with(b"\x7fELF") { Self::Native } else { Self::Wasm }
+    }
+}
+
+/// A transition with next to nothing on the other side, or a workload that makes many.
 pub struct Crossing {
     /// What it is, in a few words.
     pub name: &'static str,
-    /// Goes there and back this many times, which is at least once.
+    /// What is done at the border: [`Self::ZERO_COST`], or something to compare with that.
+    pub kind: &'static str,
+    /// For a workload, how many host calls one run makes.
+    pub host_calls: Option<u32>,
+    /// Goes there and back this many times, which is at least once, and checks the answers.
     pub repeat: Box<dyn FnMut(u32) -> Result<(), String>>,
+}
+
+impl Crossing {
+    /// The kind that is a plain call.
+    pub const ZERO_COST: &str = "zero-cost";
+
+    /// The system call that every kind makes: the seconds since 1970, which Linux gives by its vDSO.
+    pub fn read_clock() -> u64 {
+        std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    }
 }
 
 /// Why an artifact cannot run.
@@ -48,8 +89,8 @@ pub trait Backend: Send + Sync {
     fn load(&self, prepared: &Prepared, memory_limit: usize) -> Result<Arc<dyn Program>, Refusal>;
 
     /// Makes running guests look at [`slice::expired`](crate::slice::expired) soon. It is called from
-    /// a signal handler, so it must not lock or allocate.
-    fn interrupt(&self);
+    /// a signal handler, so it must not lock or allocate. `thread` is the one that the signal stopped.
+    fn interrupt(&self, thread: Option<&mut Interrupted>);
 
     /// Gives back the memory of slots that have not been used for `idle`.
     fn sweep(&self, idle: Duration);

@@ -1,9 +1,10 @@
 //! The ways in which a request can fail.
 
 use http::StatusCode;
+use serde::{Deserialize, Serialize};
 
 /// What the client is told, in the `berth-error` header.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// The request is malformed, or its head is too large.
     BadRequest,
@@ -13,6 +14,8 @@ pub enum ErrorKind {
     Suspended,
     /// The request's body is over the limit.
     BodyTooLarge,
+    /// The client stopped sending the request's body.
+    BodyTimeout,
     /// The tenant or function is at one of its own limits.
     TenantQuota,
     /// The server has no room.
@@ -29,17 +32,20 @@ pub enum ErrorKind {
     CpuLimit,
     /// The guest used up its wall-clock time.
     WallLimit,
+    /// Too many functions have called each other in one chain.
+    CallDepth,
     /// The client hung up first. It shows only in logs and metrics.
     Cancelled,
 }
 
 impl ErrorKind {
     /// Every kind, in the order of declaration.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::BadRequest,
         Self::NoRoute,
         Self::Suspended,
         Self::BodyTooLarge,
+        Self::BodyTimeout,
         Self::TenantQuota,
         Self::Overloaded,
         Self::Trap,
@@ -48,6 +54,7 @@ impl ErrorKind {
         Self::BadResponse,
         Self::CpuLimit,
         Self::WallLimit,
+        Self::CallDepth,
         Self::Cancelled,
     ];
 
@@ -58,6 +65,7 @@ impl ErrorKind {
             Self::NoRoute => "no-route",
             Self::Suspended => "suspended",
             Self::BodyTooLarge => "body-too-large",
+            Self::BodyTimeout => "body-timeout",
             Self::TenantQuota => "tenant-quota",
             Self::Overloaded => "overloaded",
             Self::Trap => "trap",
@@ -66,6 +74,7 @@ impl ErrorKind {
             Self::BadResponse => "bad-response",
             Self::CpuLimit => "cpu-limit",
             Self::WallLimit => "wall-limit",
+            Self::CallDepth => "call-depth",
             Self::Cancelled => "cancelled",
         }
     }
@@ -77,12 +86,21 @@ impl ErrorKind {
             Self::NoRoute => StatusCode::NOT_FOUND,
             Self::Suspended => StatusCode::FORBIDDEN,
             Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::BodyTimeout => StatusCode::REQUEST_TIMEOUT,
             Self::TenantQuota => StatusCode::TOO_MANY_REQUESTS,
             Self::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
             Self::Trap | Self::MemoryLimit | Self::NoResponse => StatusCode::INTERNAL_SERVER_ERROR,
             Self::BadResponse => StatusCode::BAD_GATEWAY,
             Self::CpuLimit | Self::WallLimit => StatusCode::GATEWAY_TIMEOUT,
+            Self::CallDepth => StatusCode::LOOP_DETECTED,
         }
+    }
+
+    /// Its status alone, for a call to another function that could not be passed on.
+    pub fn bare_response(self) -> http::Response<crate::RequestBody> {
+        let mut response = http::Response::default();
+        *response.status_mut() = self.status();
+        response
     }
 
     /// A failure of this kind.
@@ -92,7 +110,7 @@ impl ErrorKind {
 }
 
 /// Why a request failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{}: {detail}", kind.name())]
 pub struct Failure {
     /// For the client.

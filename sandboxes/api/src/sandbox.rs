@@ -1,25 +1,32 @@
 //! One request's sandbox, and what it gets from the server.
 
 use std::collections::BTreeMap;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use berth_pool::Owner;
+use berth_system::Session;
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
+use serde::{Deserialize, Serialize};
 
 use crate::response::Writer;
-use crate::{Failure, Renewal};
+use crate::storage::Storage;
+use crate::{Clock, Failure, Renewal};
 
 /// A request's body, streamed from the client.
 pub type RequestBody = UnsyncBoxBody<Bytes, Failure>;
+
+/// Something that the server does while a guest waits.
+pub type Pending<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// A guest's environment variables.
 pub type Environment = BTreeMap<String, String>;
 
 /// A guest's standard output or standard error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
     /// Standard output.
     Out,
@@ -32,12 +39,46 @@ pub trait Services: Send + Sync {
     /// The guest's variables.
     fn environment(&self) -> &Environment;
 
+    /// What the guest must be shown in place of the host's clocks, if anything.
+    fn clock(&self) -> Option<&Arc<Clock>> {
+        None
+    }
+
     /// Takes output of the guest, in pieces of any size.
     fn log(&self, stream: Stream, bytes: &[u8]);
+
+    /// Adds a line of the platform's own to the function's log.
+    fn note(&self, _text: &str) {}
 
     /// Charges `bytes` beyond the program's [`Needs`](crate::Needs) to the tenant's and the server's
     /// memory budgets, until the request ends.
     fn reserve(&self, bytes: usize) -> Result<(), Failure>;
+
+    /// The guest's files and connections. The first call begins the session.
+    fn session(&self) -> &Arc<Session>;
+
+    /// [Drives](Session::drive) the session, if it has begun. A sandbox calls it in every poll.
+    fn drive(&self, context: &mut Context<'_>);
+
+    /// Logs the notes of `session`, charges for its scratch folder, and adds to `cpu` the time that other
+    /// threads have spent for it.
+    fn take_report(&self, session: &Session, cpu: &mut Duration) -> Result<(), Failure> {
+        let report = session.report();
+        report.notes.iter().for_each(|note| self.note(note));
+        *cpu += report.cpu;
+        if report.memory_bytes > 0 { self.reserve(report.memory_bytes) } else { Ok(()) }
+    }
+
+    /// Its tenant's key-value stores, if there are any.
+    fn storage(&self) -> Option<&dyn Storage>;
+
+    /// Sends `request` to another function of its tenant. A failure is a response, as it is for a client.
+    /// Dropping the result, or its body before the end, stops that function.
+    fn call(
+        &self,
+        function: &str,
+        request: http::Request<RequestBody>,
+    ) -> Pending<http::Response<RequestBody>>;
 }
 
 /// All that a sandbox is started with.

@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use berth_pool::{Image, Options, Owner, Stats};
+use berth_sandbox::slice::Interrupted;
 use berth_sandbox::{Backend, Needs, Obstacle, Prepared, Program, Refusal};
-use wasmtime::component::Linker;
-use wasmtime_wasi_http::p2::bindings::ProxyIndices;
 
-use crate::engine::Isolation;
+use crate::engine::{Isolation, Model};
 use crate::format::{Contents, VERSION};
-use crate::host::{self, Host};
+use crate::linked::Linkers;
 use crate::program::WasmProgram;
 use crate::shelf::Shelf;
 use crate::slots::Slots;
@@ -26,7 +25,7 @@ pub(crate) struct WasmBackend {
     berths: Arc<Berths>,
     count: usize,
     copies: bool,
-    linker: Linker<Host>,
+    linkers: [Linkers; 2],
     format: String,
 }
 
@@ -37,12 +36,15 @@ impl WasmBackend {
 
     pub fn new(isolation: Isolation, options: &Options) -> wasmtime::Result<Self> {
         let slots = Slots::reserve(isolation, options)?;
-        let linker = host::linker(slots.engine())?;
+        let [plain, concurrent] = Model::ALL.map(|model| Linkers::new(slots.engine(model), model));
+        let linkers = [plain?, concurrent?];
         let mut settings = DefaultHasher::new();
-        slots.engine().precompile_compatibility_hash().hash(&mut settings);
+        Model::ALL
+            .map(|model| slots.engine(model).precompile_compatibility_hash())
+            .hash(&mut settings);
         let format = format!("wasm {VERSION} {:016x}", settings.finish());
         let berths = Arc::new(Berths { shelf: Shelf::new(options), slots });
-        Ok(Self { berths, count: options.slots, copies: options.copies(), linker, format })
+        Ok(Self { berths, count: options.slots, copies: options.copies(), linkers, format })
     }
 
     pub fn program(
@@ -51,7 +53,7 @@ impl WasmBackend {
         memory_limit: usize,
     ) -> Result<Arc<WasmProgram>, Refusal> {
         let our_fault = |error: wasmtime::Error| Refusal::Host(format!("{error:#}"));
-        let Contents { memories, obstacle, code } =
+        let Contents { memories, obstacle, model, code } =
             Contents::decode(prepared.bytes()).map_err(our_fault)?;
         let footprints = memories.iter().map(|memory| Image::footprint(&memory.segments));
         let resident_bytes = code.len() + footprints.sum::<usize>();
@@ -61,17 +63,8 @@ impl WasmBackend {
         };
         needs.fit(memory_limit)?;
 
-        let component = self.berths.slots.load(prepared).map_err(our_fault)?;
-        let linked = self.linker.instantiate_pre(&component).map_err(|error| {
-            Refusal::Artifact(format!(
-                "the component has an import that Berth does not provide: {error:#}"
-            ))
-        })?;
-        let handler = ProxyIndices::new(&linked).map_err(|error| {
-            Refusal::Artifact(format!(
-                "the component must export wasi:http/incoming-handler 0.2: {error:#}"
-            ))
-        })?;
+        let loaded = self.berths.slots.load(prepared).map_err(our_fault)?;
+        let linked = self.linkers[model as usize].link(&loaded)?;
         let images = memories
             .into_iter()
             .map(|memory| Image::new(self.berths.slots.kernel(), memory.size, memory.segments));
@@ -79,8 +72,8 @@ impl WasmBackend {
         let obstacle = if self.copies { obstacle } else { Some(Obstacle::Teardown) };
         Ok(Arc::new(WasmProgram {
             berths: self.berths.clone(),
+            model,
             linked,
-            handler,
             images,
             needs,
             resident_bytes,
@@ -100,8 +93,8 @@ impl Backend for WasmBackend {
         Ok(self.program(prepared, memory_limit)?)
     }
 
-    fn interrupt(&self) {
-        self.berths.slots.engine().increment_epoch();
+    fn interrupt(&self, _: Option<&mut Interrupted>) {
+        Model::ALL.into_iter().for_each(|model| self.berths.slots.engine(model).increment_epoch());
     }
 
     fn sweep(&self, idle: Duration) {

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use berth_pool::{GUARD_BYTES, Layout, REACH_BYTES};
+use serde::{Deserialize, Serialize};
 use wasmtime::{Config, WasmBacktraceDetails, WasmFeatures};
 
 const GUEST_FRAMES_BYTES: usize = 512 << 10;
@@ -18,13 +19,33 @@ const LARGE_CLASS_BYTES: usize = 16 << 40;
 
 /// All that a guest may use. Threads, garbage collection, exceptions and 64-bit memories are left
 /// out: neither the slots nor the limits account for them.
-pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+const FEATURES: WasmFeatures = WasmFeatures::WASM2
     .difference(WasmFeatures::GC_TYPES)
     .union(WasmFeatures::COMPONENT_MODEL)
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::MULTI_MEMORY)
     .union(WasmFeatures::RELAXED_SIMD)
     .union(WasmFeatures::TAIL_CALL);
+
+/// How a guest's calls are run. Code is compiled for one or the other, so each has its own engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Model {
+    /// One at a time, on one stack.
+    Plain,
+    /// By Wasmtime's event loop, as WASI 0.3 needs.
+    Concurrent,
+}
+
+impl Model {
+    pub const ALL: [Self; 2] = [Self::Plain, Self::Concurrent];
+
+    pub fn features(self) -> WasmFeatures {
+        match self {
+            Self::Plain => FEATURES,
+            Self::Concurrent => FEATURES.union(WasmFeatures::CM_ASYNC),
+        }
+    }
+}
 
 /// What keeps a guest inside its memory. This one value picks both the code and the slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,14 +91,23 @@ impl Isolation {
         }
     }
 
+    /// How far from a memory's start an access beyond its length is sure to fault.
+    pub fn faulting_reach(self) -> u64 {
+        match self {
+            Self::Checks | Self::Nothing => 0,
+            Self::Guards | Self::Keys => (REACH_BYTES + GUARD_BYTES) as u64,
+        }
+    }
+
     /// The settings shared by the compiling process and the server. Signal-based traps and the
     /// Spectre mitigations are on, as they are by default.
-    pub fn config(self) -> Config {
+    pub fn config(self, model: Model) -> Config {
         let (reservation, guard) = self.unchecked_reach();
         let mut config = Config::new();
         config
-            .wasm_features(FEATURES.complement(), false)
-            .wasm_features(FEATURES, true)
+            .wasm_features(model.features().complement(), false)
+            .wasm_features(model.features(), true)
+            .concurrency_support(model == Model::Concurrent)
             .memory_reservation(reservation as u64)
             .memory_guard_size(guard as u64)
             // No memory ever moves. But were that promised, code would take the reservation for the

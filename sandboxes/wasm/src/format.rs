@@ -4,8 +4,10 @@ use berth_sandbox::Obstacle;
 use serde::{Deserialize, Serialize};
 use wasmtime::format_err;
 
+use crate::engine::Model;
+
 /// Part of the cache key. Raise it whenever this format or the rewriter's output changes.
-pub(crate) const VERSION: u32 = 6;
+pub(crate) const VERSION: u32 = 7;
 
 /// A memory's initial size, and the segments to write into it in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +21,7 @@ pub(crate) struct Contents<'a> {
     pub memories: Vec<Memory<&'a [u8]>>,
     /// Why the code has nothing with which to rewind it, if it has not.
     pub obstacle: Option<Obstacle>,
+    pub model: Model,
     pub code: &'a [u8],
 }
 
@@ -29,7 +32,8 @@ impl<'a> Contents<'a> {
             segments: memory.segments.iter().map(|(offset, data)| (*offset, data.len())).collect(),
         };
         let memories: Vec<_> = self.memories.iter().map(lengths).collect();
-        let mut bytes = postcard::to_stdvec(&(memories, self.obstacle.map(Obstacle::name)))?;
+        let mut bytes =
+            postcard::to_stdvec(&(memories, self.obstacle.map(Obstacle::name), self.model))?;
         for (_, data) in self.memories.iter().flat_map(|memory| &memory.segments) {
             bytes.extend_from_slice(data);
         }
@@ -38,7 +42,7 @@ impl<'a> Contents<'a> {
     }
 
     pub fn decode(bytes: &'a [u8]) -> wasmtime::Result<Self> {
-        let ((manifest, obstacle), mut rest): ((Vec<Memory<usize>>, Option<&str>), _) =
+        let ((manifest, obstacle, model), mut rest): ((Vec<Memory<usize>>, Option<&str>, _), _) =
             postcard::take_from_bytes(bytes)?;
         let named = |name| Obstacle::ALL.iter().copied().find(|known| known.name() == name);
         let obstacle = obstacle
@@ -52,6 +56,6 @@ impl<'a> Contents<'a> {
                 data.collect::<Option<_>>().ok_or_else(|| format_err!("a segment is cut off"))?;
             memories.push(Memory { size, segments });
         }
-        Ok(Self { memories, obstacle, code: rest })
+        Ok(Self { memories, obstacle, model, code: rest })
     }
 }

@@ -1,15 +1,14 @@
-//! A component instance that is between requests, and the calls that rewind it.
+//! An instance that is between requests, and the calls that rewind it.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use berth_sandbox::Services;
-use wasmtime::component::TypedFunc;
-use wasmtime::{Store, bail};
-use wasmtime_wasi_http::p2::bindings::Proxy;
+use wasmtime::{Store, TypedFunc, bail, component};
 
 use crate::host::{self, Host};
+use crate::linked::Exports;
 use crate::prepare::rewind::{CLOSE, RESTORE, SAVE};
 use crate::program::WasmProgram;
 use crate::steps::Step;
@@ -22,19 +21,19 @@ pub(crate) type Made = Result<Box<Instance>, (Store<Host>, wasmtime::Error)>;
 
 pub(crate) struct Instance {
     pub store: Store<Host>,
-    pub proxy: Proxy,
-    exports: wasmtime::component::Instance,
+    pub exports: Exports,
     /// Present once its globals have been saved.
     rewinder: Option<Rewinder>,
     /// The most handles that any of its requests has had. The tables for them never shrink.
     pub most_handles: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Rewinder {
-    close: TypedFunc<(u32,), ()>,
-    restore: TypedFunc<(u32,), ()>,
+enum Rewinder {
+    Component { close: WithHandles, restore: WithHandles },
+    Module { restore: TypedFunc<(), ()> },
 }
+
+type WithHandles = component::TypedFunc<(u32,), ()>;
 
 /// Runs a call that never waits.
 pub(crate) fn at_once<T>(call: impl Future<Output = wasmtime::Result<T>>) -> wasmtime::Result<T> {
@@ -54,14 +53,16 @@ impl Instance {
         services: Option<Arc<dyn Services>>,
     ) -> Task<Made> {
         Box::pin(async move {
-            let mut store = host::store(program.linked.engine(), memory_limit, reserved, services);
-            let made = program.linked.instantiate_async(&mut store).await;
-            match made
-                .and_then(|exports| Ok((exports, program.handler.load(&mut store, &exports)?)))
-            {
-                Ok((exports, proxy)) => {
+            let mut store = host::store(
+                program.berths.slots.engine(program.model),
+                memory_limit,
+                reserved,
+                services,
+            );
+            match program.linked.instantiate(&mut store).await {
+                Ok(exports) => {
                     store.data_mut().mark();
-                    Ok(Box::new(Self { store, proxy, exports, rewinder: None, most_handles: 0 }))
+                    Ok(Box::new(Self { store, exports, rewinder: None, most_handles: 0 }))
                 }
                 Err(error) => Err((store, error)),
             }
@@ -73,23 +74,49 @@ impl Instance {
     }
 
     pub fn save(&mut self) -> wasmtime::Result<()> {
-        let (store, exports) = (&mut self.store, self.exports);
-        let save = exports.get_typed_func::<(), ()>(&mut *store, SAVE)?;
-        let (close, restore) = (
-            exports.get_typed_func(&mut *store, CLOSE)?,
-            exports.get_typed_func(&mut *store, RESTORE)?,
-        );
-        uninterrupted(store, |store| at_once(save.call_async(store, ())))?;
-        self.rewinder = Some(Rewinder { close, restore });
+        let rewinder = uninterrupted(&mut self.store, |store| match self.exports {
+            Exports::Component { all, .. } => {
+                at_once(
+                    all.get_typed_func::<(), ()>(&mut *store, SAVE)?.call_async(&mut *store, ()),
+                )?;
+                let close = all.get_typed_func(&mut *store, CLOSE)?;
+                let restore = all.get_typed_func(&mut *store, RESTORE)?;
+                // A start function may have made and dropped waitables. The first request then finds
+                // their numbers in the same order as every later one.
+                if let Some(waitables) = host::renew_event_loop(store) {
+                    finish_restore(store, &restore, u32::try_from(waitables.min(host::HANDLES))?)?;
+                }
+                wasmtime::error::Ok(Rewinder::Component { close, restore })
+            }
+            Exports::Module { all, .. } => {
+                at_once(
+                    all.get_typed_func::<(), ()>(&mut *store, SAVE)?.call_async(&mut *store, ()),
+                )?;
+                Ok(Rewinder::Module { restore: all.get_typed_func(store, RESTORE)? })
+            }
+        });
+        self.rewinder = Some(rewinder?);
         Ok(())
     }
 
-    /// Restores all but the memories' contents, once the slots are back at their lengths. After a
-    /// failure the instance must be dropped.
+    /// Whether Wasmtime's event loop, if it has one, has no task, stream or future left.
+    pub fn is_settled(&mut self) -> bool {
+        self.store.concurrent_resource_table().is_none_or(|table| table.is_empty())
+    }
+
+    /// Restores all but the memories' contents, once the slots are back at their lengths. The
+    /// instance must be settled, and after a failure it must be dropped.
     pub fn restore(&mut self) -> wasmtime::Result<()> {
-        let Some(Rewinder { close, restore }) = self.rewinder else { bail!("nothing was saved") };
         uninterrupted(&mut self.store, |store| {
-            let (any_open, handles) = store.data_mut().count_handles();
+            let (close, restore) = match &self.rewinder {
+                Some(Rewinder::Component { close, restore }) => (close, restore),
+                Some(Rewinder::Module { restore }) => {
+                    return at_once(restore.call_async(store, ()));
+                }
+                None => bail!("nothing was saved"),
+            };
+            let waitables = host::renew_event_loop(store).unwrap_or(0);
+            let (any_open, handles) = store.data_mut().count_handles(waitables);
             self.most_handles = self.most_handles.max(handles);
             let mut handles = u32::try_from(handles)?;
             if any_open && Step::OpenHandles.is_taken() {
@@ -98,9 +125,25 @@ impl Instance {
                 handles += 1;
             }
             let handles = if Step::HandleOrder.is_taken() { handles } else { 0 };
-            at_once(restore.call_async(store, (handles,)))
+            finish_restore(store, restore, handles)
         })
     }
+}
+
+fn finish_restore(
+    store: &mut Store<Host>,
+    restore: &WithHandles,
+    handles: u32,
+) -> wasmtime::Result<()> {
+    at_once(restore.call_async(&mut *store, (handles,)))?;
+    if store.concurrent_resource_table().is_some() {
+        // Nothing can be queued that has no entry in the table, as long as cancelling a call waits for
+        // it and no host call spawns a task in the store. Were that wrong, a panic here would drop the
+        // instance, and keep this request's work from the next.
+        store.assert_concurrent_state_empty();
+        host::renew_event_loop(store);
+    }
+    Ok(())
 }
 
 fn uninterrupted<T>(store: &mut Store<Host>, calls: impl FnOnce(&mut Store<Host>) -> T) -> T {

@@ -6,6 +6,7 @@ use berth_pool::{Key, Reset, Slot, Stack, Unrestorable, Watch, heap};
 use parking_lot::Mutex;
 
 use crate::engine::Isolation;
+use crate::further::Further;
 use crate::slots::{Offer, fence_speculation};
 use crate::steps::Step;
 
@@ -33,7 +34,13 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// `slots` are in the order of instantiation. If one has a key, there must be no other.
-    pub fn new(isolation: Isolation, class: usize, slots: Vec<Slot>, stack: Stack) -> Self {
+    pub fn new(
+        isolation: Isolation,
+        class: usize,
+        slots: Vec<Slot>,
+        stack: Stack,
+        further: Further,
+    ) -> Self {
         let key = slots.iter().find_map(Slot::key);
         assert!(
             key.is_none() || slots.len() == 1,
@@ -41,7 +48,7 @@ impl Lease {
         );
         let slots: Vec<Shared> = slots.into_iter().map(|slot| Arc::new(Mutex::new(slot))).collect();
         let stack = Arc::new(stack);
-        let offer = Offer::new(isolation, &slots, &stack);
+        let offer = Offer::new(isolation, &slots, &stack, further);
         Self {
             class,
             slots,
@@ -67,6 +74,10 @@ impl Lease {
 
     pub fn is_used_up(&self) -> bool {
         self.offer.is_used_up()
+    }
+
+    pub fn further_stack_bytes(&self) -> usize {
+        self.offer.further().map_or(0, Further::bytes)
     }
 
     pub fn slots(&self) -> &[Shared] {
@@ -119,9 +130,10 @@ impl Lease {
         self.slots.iter().map(|slot| slot.lock().footprint()).sum()
     }
 
-    /// The memory that the slots and the stack keep resident. Finding out takes a scan.
+    /// The memory that the slots and the stacks keep resident. Finding out takes a scan.
     pub fn resident(&self) -> usize {
-        self.slots.iter().map(|slot| slot.lock().resident()).sum::<usize>() + self.stack.resident()
+        let stacks = self.stack.resident() + self.offer.further().map_or(0, Further::resident);
+        self.slots.iter().map(|slot| slot.lock().resident()).sum::<usize>() + stacks
     }
 
     /// Gives the stack back, and begins to clean the slots with `reset`. The instance must be gone.

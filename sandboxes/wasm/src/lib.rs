@@ -1,13 +1,15 @@
-//! The Wasmtime backends: `wasi:http` 0.2 components, in slots from our own pool.
+//! The Wasmtime backends: `wasi:http` components and CGI modules, in slots from our own pool.
 
 mod backend;
 mod call;
 mod crossings;
 mod engine;
 mod format;
+mod further;
 mod host;
 mod instance;
 mod lease;
+mod linked;
 mod making;
 mod prepare;
 mod program;
@@ -16,8 +18,9 @@ mod sandbox;
 mod shelf;
 mod slots;
 mod steps;
+mod verify;
 
-use berth_sandbox::Registration;
+use berth_sandbox::{Format, Registration, Verifier};
 
 use crate::backend::WasmBackend;
 use crate::engine::Isolation;
@@ -26,9 +29,16 @@ macro_rules! registration {
     ($name:literal, $isolation:expr) => {
         Registration {
             name: $name,
+            takes: Format::Wasm,
+            is_apart: false,
+            freezes_clocks: false,
             prepare: |artifact| prepare::prepare($isolation, artifact),
-            open: |options| WasmBackend::open($isolation, options),
-            crossings: || crossings::crossings($isolation),
+            verifier: Verifier {
+                version: berth_verify::VERSION,
+                check: |prepared| verify::verify($isolation, prepared),
+            },
+            open: |setup| WasmBackend::open($isolation, &setup.pool),
+            crossings: Some(|| crossings::crossings($isolation)),
         }
     };
 }

@@ -55,13 +55,13 @@ impl Making {
             self.heap_bytes = self.heap_bytes.saturating_add_signed(allocated);
             let made = ready!(made);
             self.stage = Stage::Over;
-            let instance = made.map_err(|(store, error)| failure(store.data(), &error))?;
+            let mut instance = made.map_err(|(store, error)| failure(store.data(), &error))?;
             if !lease.is_used_up() {
                 let detail = "the component created fewer memories than were prepared for it";
                 return Poll::Ready(Err(ErrorKind::Trap.because(detail)));
             }
             // What such a call returned is in the instance now, and is only this request's to see.
-            if instance.store.data().was_called() {
+            if instance.store.data().was_called() || !instance.is_settled() {
                 order.program.obstacle.get_or_init(|| Obstacle::HostCallAtStart);
                 order.program.never_ahead.get_or_init(|| ());
             }

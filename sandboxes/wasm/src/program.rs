@@ -4,12 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use berth_pool::{Error, Image, Owner, Slot};
 use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, Obstacle, Program, Sandbox, Services};
-use wasmtime::component::InstancePre;
-use wasmtime_wasi_http::p2::bindings::ProxyIndices;
 
 use crate::backend::Berths;
-use crate::host::Host;
+use crate::engine::Model;
 use crate::lease::Lease;
+use crate::linked::Linked;
 use crate::prepare::MAX_MEMORIES;
 use crate::sandbox::WasmSandbox;
 use crate::shelf::{Label, Ready};
@@ -27,8 +26,8 @@ const OFFERS: usize = 3;
 
 pub(crate) struct WasmProgram {
     pub berths: Arc<Berths>,
-    pub linked: InstancePre<Host>,
-    pub handler: ProxyIndices,
+    pub model: Model,
+    pub linked: Linked,
     pub images: Vec<Arc<Image>>,
     pub needs: Needs,
     pub resident_bytes: usize,

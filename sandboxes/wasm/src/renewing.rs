@@ -44,7 +44,8 @@ impl Renewing {
     /// For an instance whose handler has returned.
     pub fn after_return(order: &Order, mut ready: Ready) -> Self {
         let unsaved = (!ready.instance.is_saved()).then_some(Obstacle::Memory);
-        match order.obstacle().or(unsaved) {
+        let unsettled = (!ready.instance.is_settled()).then_some(Obstacle::Handles);
+        match order.obstacle().or(unsaved).or(unsettled) {
             Some(obstacle) => Self::replacing(ready.instance, ready.lease, obstacle, true),
             None => Self::Rewinding { quiet: ready.lease.watch.was_quiet(), ready },
         }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use berth_host::HostHeap;
 use berth_pool::{Watch, heap};
 use berth_sandbox::response::Writer;
 use berth_sandbox::{ErrorKind, Failure, Obstacle, Renewal, RequestBody, Sandbox, Services};
 
 use crate::call::{Call, Return};
-use crate::host::HostHeap;
 use crate::instance::Instance;
 use crate::lease::Lease;
 use crate::making::Making;
@@ -23,6 +23,7 @@ type Request = http::Request<RequestBody>;
 pub(crate) struct WasmSandbox {
     order: Order,
     phase: Phase,
+    services: Arc<dyn Services>,
     heap: HostHeap,
     entered: Option<Instant>,
 }
@@ -63,7 +64,8 @@ impl WasmSandbox {
         Self {
             order,
             phase: Phase::Serving(serving),
-            heap: HostHeap::new(0, services),
+            heap: HostHeap::new(0),
+            services,
             entered: None,
         }
     }
@@ -77,7 +79,7 @@ impl WasmSandbox {
     ) -> Self {
         let Ready { mut instance, mut lease, heap_bytes, resident_bytes } = ready;
         instance.store.data_mut().attach(services.clone(), paid);
-        let heap = HostHeap::new(heap_bytes, services);
+        let heap = HostHeap::new(heap_bytes);
         lease.watch = Watch::begin(order.program.berths.slots.kernel());
         let serving = Serving {
             guest: Guest::Called(Call::new(instance, request)),
@@ -85,7 +87,13 @@ impl WasmSandbox {
             heap_bytes,
             resident_bytes,
         };
-        Self { order, phase: Phase::Serving(serving), heap, entered: Some(Instant::now()) }
+        Self {
+            order,
+            phase: Phase::Serving(serving),
+            services,
+            heap,
+            entered: Some(Instant::now()),
+        }
     }
 
     fn advance(
@@ -143,9 +151,13 @@ impl Sandbox for WasmSandbox {
         response: &mut Writer,
         context: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
-        let (progress, allocated) = heap::measure(|| self.advance(response, context));
-        if progress.is_pending() {
-            self.heap.charge(allocated)?;
+        let (progress, allocated) = heap::measure(|| {
+            let progress = self.advance(response, context);
+            self.services.drive(context);
+            progress
+        });
+        if let (Poll::Pending, Phase::Serving(Serving { lease, .. })) = (&progress, &self.phase) {
+            self.heap.charge(allocated, lease.further_stack_bytes(), &*self.services)?;
         }
         progress
     }

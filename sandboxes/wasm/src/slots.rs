@@ -16,11 +16,16 @@ use berth_pool::{
 };
 use berth_sandbox::Prepared;
 use wasmtime::component::Component;
-use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, StackCreator, StackMemory, bail};
+use wasmtime::{
+    Engine, LinearMemory, MemoryCreator, MemoryType, Module, Precompiled, StackCreator,
+    StackMemory, bail,
+};
 
-use crate::engine::{Isolation, STACK_BYTES};
+use crate::engine::{Isolation, Model, STACK_BYTES};
 use crate::format::Contents;
+use crate::further::{Further, MAX_STACKS};
 use crate::lease::{Lease, Shared};
+use crate::linked::Code;
 
 /// What each worker's warm stacks may keep resident.
 const WARM_STACK_BYTES: usize = 128 << 20;
@@ -29,14 +34,16 @@ thread_local! {
     static OFFER: Cell<Option<Box<Offered>>> = const { Cell::new(None) };
 }
 
-/// An engine together with the only slots that its code can be given. Both come from one
+/// Engines together with the only slots that their code can be given. All come from one
 /// [`Isolation`], and nothing outside this module can make a memory creator.
 pub(crate) struct Slots {
     isolation: Isolation,
-    engine: Engine,
+    engines: [Engine; 2],
     kernel: Arc<Kernel>,
     pools: Vec<(Layout, Pool)>,
     stacks: StackPool,
+    /// Enough for every admitted request, so that no guest can use up another's.
+    further_stacks: Arc<StackPool>,
 }
 
 /// Why there is no lease.
@@ -49,10 +56,10 @@ pub(crate) struct Shortage {
 
 impl Slots {
     pub fn reserve(isolation: Isolation, options: &Options) -> wasmtime::Result<Self> {
-        let mut config = isolation.config();
-        config
-            .with_host_memory(Arc::new(FromLease(isolation)))
-            .with_host_stack(Arc::new(FromLease(isolation)));
+        let [plain, concurrent] = Model::ALL.map(|model| {
+            let (mut config, creator) = (isolation.config(model), Arc::new(FromLease(isolation)));
+            Engine::new(config.with_host_memory(creator.clone()).with_host_stack(creator))
+        });
         let pools = isolation.classes(options.slots).into_iter().map(|(layout, slots)| {
             Pool::new(layout, &Options { slots, ..options.clone() }).map(|pool| (layout, pool))
         });
@@ -60,15 +67,19 @@ impl Slots {
             Options { kept: Budget::new(options.workers * WARM_STACK_BYTES), ..options.clone() };
         Ok(Self {
             isolation,
-            engine: Engine::new(&config)?,
+            engines: [plain?, concurrent?],
             kernel: options.kernel.clone(),
             pools: pools.collect::<Result<_, Error>>()?,
             stacks: StackPool::new(STACK_BYTES, &stack_options)?,
+            further_stacks: Arc::new(StackPool::new(
+                STACK_BYTES,
+                &Options { slots: MAX_STACKS * options.slots, ..stack_options },
+            )?),
         })
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.engine
+    pub fn engine(&self, model: Model) -> &Engine {
+        &self.engines[model as usize]
     }
 
     pub fn kernel(&self) -> &Kernel {
@@ -76,11 +87,17 @@ impl Slots {
     }
 
     /// Maps the prepared code. Wasmtime refuses code that was compiled for another reach.
-    pub fn load(&self, prepared: &Prepared) -> wasmtime::Result<Component> {
-        let code = Contents::decode(prepared.bytes())?.code;
+    pub fn load(&self, prepared: &Prepared) -> wasmtime::Result<Code> {
+        let Contents { code, model, .. } = Contents::decode(prepared.bytes())?;
+        let engine = self.engine(model);
         // SAFETY: `Prepared` holds only what our own `prepare` wrote, and `code` is the part of it
-        // that came from `Engine::precompile_component`.
-        unsafe { Component::deserialize(&self.engine, code) }
+        // that came from `Engine::precompile_module` or `Engine::precompile_component`.
+        unsafe {
+            match Engine::detect_precompiled(code) {
+                Some(Precompiled::Module) => Module::deserialize(engine, code).map(Code::Module),
+                _ => Component::deserialize(engine, code).map(Code::Component),
+            }
+        }
     }
 
     /// Takes a stack, and a slot for each of `images`, which are in the order of instantiation.
@@ -103,12 +120,14 @@ impl Slots {
         let slots = slots
             .collect::<Result<_, _>>()
             .map_err(|error| Shortage { error, class: Some(class) })?;
-        Ok(Lease::new(self.isolation, class, slots, stack))
+        let further = Further::new(self.further_stacks.clone(), worker, owner);
+        Ok(Lease::new(self.isolation, class, slots, stack, further))
     }
 
     pub fn sweep(&self, idle: Duration) {
         self.pools.iter().for_each(|(_, pool)| pool.sweep(idle));
         self.stacks.sweep(idle);
+        self.further_stacks.sweep(idle);
     }
 
     pub fn stats(&self) -> Stats {
@@ -120,15 +139,21 @@ struct Offered {
     isolation: Isolation,
     memories: VecDeque<Shared>,
     stack: Option<Arc<Stack>>,
+    further: Further,
 }
 
 /// The parts of a lease that Wasmtime may still ask for. It is empty only while it is on the thread.
 pub(crate) struct Offer(Option<Box<Offered>>);
 
 impl Offer {
-    pub fn new(isolation: Isolation, slots: &[Shared], stack: &Arc<Stack>) -> Self {
+    pub fn new(
+        isolation: Isolation,
+        slots: &[Shared],
+        stack: &Arc<Stack>,
+        further: Further,
+    ) -> Self {
         let memories = slots.iter().cloned().collect();
-        Self(Some(Box::new(Offered { isolation, memories, stack: Some(stack.clone()) })))
+        Self(Some(Box::new(Offered { isolation, memories, stack: Some(stack.clone()), further })))
     }
 
     /// Runs `work` with the offer on the thread, and removes it afterwards even if `work` panics.
@@ -142,6 +167,10 @@ impl Offer {
         let outer = OFFER.replace(self.0.take());
         let _leave = Leave(self, outer);
         work()
+    }
+
+    pub fn further(&self) -> Option<&Further> {
+        self.0.as_ref().map(|offered| &offered.further)
     }
 
     /// Whether Wasmtime has taken all the memories.
@@ -225,8 +254,11 @@ unsafe impl LinearMemory for Memory {
 // used by nothing else until Wasmtime drops it. A request for a zeroed one is refused.
 unsafe impl StackCreator for FromLease {
     fn new_stack(&self, size: usize, zeroed: bool) -> wasmtime::Result<Box<dyn StackMemory>> {
-        // A store keeps its stack from one call to the next, so it asks only once.
-        match take_offered(|offered| offered.stack.take()) {
+        // A store keeps its stack from one call to the next, so only its event loop asks again.
+        let next = |offered: &mut Offered| {
+            Some(offered.stack.take().map_or_else(|| offered.further.take(), Ok))
+        };
+        match take_offered(next).transpose()? {
             Some(stack) if !zeroed && stack.addresses().len() >= size => Ok(Box::new(Fiber(stack))),
             _ => bail!("the lease holds no such stack"),
         }

@@ -21,7 +21,7 @@ pub use self::permit::Permit;
 use crate::Tenant;
 
 /// What the whole server has.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Capacity {
     /// Slots.
     pub slots: usize,
@@ -41,6 +41,9 @@ pub struct Demand {
     pub slots: usize,
     /// Memory.
     pub memory_bytes: usize,
+    /// Whether a request that has its slots is waiting for this one. It then goes before its tenant's
+    /// other waiters, which would take the room only to wait in their turn.
+    pub awaited: bool,
 }
 
 /// The limit that refused a request, or its guest's growth.
@@ -69,7 +72,7 @@ pub struct Admission {
     slots: Budget,
     memory: Budget,
     places: Budget,
-    /// By tenant id, oldest first. No list is empty.
+    /// By tenant id, those that are awaited and then the rest, each oldest first. No list is empty.
     waiters: Mutex<BTreeMap<u64, VecDeque<Arc<Waiter>>>>,
 }
 
@@ -156,7 +159,15 @@ impl Admission {
             seated: false.into(),
             waker: Mutex::default(),
         });
-        self.waiters.lock().entry(tenant.id).or_default().push_back(waiter.clone());
+        let mut waiters = self.waiters.lock();
+        let list = waiters.entry(tenant.id).or_default();
+        let place = if demand.awaited {
+            list.partition_point(|other| other.demand.awaited)
+        } else {
+            list.len()
+        };
+        list.insert(place, waiter.clone());
+        drop(waiters);
         // Room may have been made before anyone could see this waiter.
         self.dispatch();
         Ok(waiter)

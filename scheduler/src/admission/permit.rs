@@ -42,8 +42,8 @@ impl Permit {
     }
 
     pub(super) fn take_seat(&mut self) -> Result<(), Denial> {
-        // Nobody passes its own tenant's waiters.
-        let first = self.tenant.waiting.load(SeqCst) == 0;
+        // Unless it is awaited, nobody passes its own tenant's waiters.
+        let first = self.demand.awaited || self.tenant.waiting.load(SeqCst) == 0;
         self.seat = match first.then(|| self.admission.seat(&self.tenant, self.demand)) {
             Some(Ok(())) => Seat::Taken,
             Some(Err(Denial::TenantMemory)) => return Err(Denial::TenantMemory),
@@ -95,7 +95,8 @@ impl Drop for Permit {
             Seat::Taken => true,
             Seat::Queued(waiter) => admission.withdraw(waiter),
         };
-        let held = if seated { self.demand } else { Demand { slots: 0, memory_bytes: 0 } };
+        let held =
+            if seated { self.demand } else { Demand { slots: 0, memory_bytes: 0, ..self.demand } };
         admission.slots.give_back(&tenant.slots, held.slots);
         admission.memory.give_back(&tenant.memory, held.memory_bytes + *self.grown.get_mut());
         if !matches!(self.seat, Seat::None) {

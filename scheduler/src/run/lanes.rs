@@ -84,12 +84,8 @@ impl<J> Lanes<J> {
         Some(task)
     }
 
-    fn fresh_is_next(&self) -> bool {
+    pub fn fresh_is_next(&self) -> bool {
         !self.fresh.is_empty() && self.fresh_time <= self.sharing_time
-    }
-
-    pub fn has_arrival(&self) -> bool {
-        self.fresh_is_next() && self.fresh[0].used.is_none()
     }
 
     pub fn charge(&mut self, task: &Task<J>, cpu: Duration) {

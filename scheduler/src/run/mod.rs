@@ -86,9 +86,9 @@ impl<J> Scheduler<J> {
         Some(task)
     }
 
-    /// Whether what `worker` would run next is a new task of `tenant`.
-    pub fn has_arrival(&self, worker: usize, tenant: &Tenant) -> bool {
-        self.waiting(worker) > 0 && self.workers[worker].queue.lock().has_arrival(tenant)
+    /// Whether what `worker` would run next is a task of `tenant` that is not known to be long.
+    pub fn has_fresh(&self, worker: usize, tenant: &Tenant) -> bool {
+        self.waiting(worker) > 0 && self.workers[worker].queue.lock().has_fresh(tenant)
     }
 
     /// Records that `task` has just run on `worker` for `cpu`.

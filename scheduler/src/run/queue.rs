@@ -86,9 +86,9 @@ impl<J> Queue<J> {
         Some(task)
     }
 
-    pub fn has_arrival(&mut self, tenant: &Tenant) -> bool {
+    pub fn has_fresh(&mut self, tenant: &Tenant) -> bool {
         self.best().is_some_and(|best| best.id == tenant.id)
-            && self.tenants[&tenant.id].1.has_arrival()
+            && self.tenants[&tenant.id].1.fresh_is_next()
     }
 
     pub fn charge(&mut self, task: &Task<J>, cpu: Duration) {

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::{Admission, Capacity, Demand, Denial, Permit, Quota, Tenant};
 
-const ONE: Demand = Demand { slots: 1, memory_bytes: 10 };
+const ONE: Demand = Demand { slots: 1, memory_bytes: 10, awaited: false };
 const ROOMY: Capacity = Capacity { slots: 1000, memory_bytes: 100_000, queue: 0 };
 
 fn tenant(quota: Quota) -> Arc<Tenant> {
@@ -80,6 +80,7 @@ fn random_arrivals_growth_and_cancellation_stay_within_every_bound_and_leak_noth
             let (owner, pick) =
                 (random.random_range(0..3), random.random_range(0..live.len().max(1)));
             let demand = Demand {
+                awaited: random.random_bool(0.2),
                 slots: random.random_range(1..=3),
                 memory_bytes: random.random_range(0..60),
             };
@@ -127,4 +128,20 @@ fn random_arrivals_growth_and_cancellation_stay_within_every_bound_and_leak_noth
         let usage = admission.usage();
         assert_eq!((usage.slots, usage.memory_bytes, usage.queue), (0, 0, 0));
     }
+}
+
+#[test]
+fn a_request_that_another_waits_for_passes_its_tenants_queue() {
+    let (admission, tenant) =
+        (Admission::new(Capacity { slots: 1, queue: 1000, ..ROOMY }), tenant(Quota::default()));
+    let admit = |awaited| {
+        admission
+            .admit(&tenant, (&Arc::default(), 1), Demand { awaited, ..ONE }, Duration::ZERO)
+            .unwrap()
+    };
+    let [running, earlier, first, second] = [false, false, true, true].map(admit);
+    drop(running);
+    assert_eq!([&first, &second, &earlier].map(Permit::is_seated), [true, false, false]);
+    drop(first);
+    assert_eq!([&second, &earlier].map(Permit::is_seated), [true, false]);
 }

@@ -1,7 +1,7 @@
 //! Who is calling, and what they may reach.
 //!
-//! A route gets a tenant only through [`Scope`], which checks the caller against it. Each refusal is
-//! decided before anything is looked up, so that none tells whether a name exists.
+//! A route gets a tenant only through [`Scope`] or [`Caller::narrowed_to`], which check the caller
+//! against it. Each refusal is decided before anything is looked up, so that none tells whether a name exists.
 
 use std::collections::HashMap;
 use std::io::ErrorKind::NotFound;
@@ -19,10 +19,12 @@ use super::{Admin, Problem};
 use crate::folder::Folder;
 use crate::name::Name;
 use crate::registry::records::Role;
-use crate::registry::{Actor, Digest, Function, Precondition, Target, Tenant, no_tenant};
+use crate::registry::{
+    Actor, Catalog, Digest, Function, Precondition, Registry, Target, Tenant, no_tenant,
+};
 
-/// The hash of `BERTH_ADMIN_TOKEN`, or else of the one in the data folder, which is made if it is missing.
-pub fn operator_token(folder: &Folder) -> anyhow::Result<Digest> {
+/// `BERTH_ADMIN_TOKEN`, or else the one in the data folder, which is made if it is missing.
+pub fn operator_token(folder: &Folder) -> anyhow::Result<String> {
     let path = folder.token();
     let given = std::env::var("BERTH_ADMIN_TOKEN").ok().filter(|token| !token.is_empty());
     let text = match given.map_or_else(|| std::fs::read_to_string(&path), Ok) {
@@ -41,7 +43,7 @@ pub fn operator_token(folder: &Folder) -> anyhow::Result<Digest> {
         "the operator's token, from BERTH_ADMIN_TOKEN or {}, must be printable ASCII with no spaces",
         path.display()
     );
-    Ok(Digest::of(token.as_bytes()))
+    Ok(token.to_owned())
 }
 
 /// Only hashes are compared, so the time that it takes says nothing of any token.
@@ -77,6 +79,25 @@ fn unauthorized() -> Problem {
 
 /// Anyone with a valid token.
 pub(super) struct Caller(pub Actor);
+
+impl Caller {
+    /// The tenant that was asked for, or else the caller's own. `None` stands for all.
+    pub fn narrowed_to(
+        &self,
+        asked: Option<&Name>,
+        registry: &Registry,
+    ) -> Result<Option<Arc<Tenant>>, Problem> {
+        let Some(name) = asked.or(self.0.tenant()) else { return Ok(None) };
+        let catalog = registry.catalog();
+        may_see(&self.0, name, &catalog)?;
+        Ok(Some(catalog.tenants.get(name).cloned().ok_or_else(|| no_tenant(name))?))
+    }
+}
+
+fn may_see(actor: &Actor, tenant: &Name, catalog: &Catalog) -> Result<(), Problem> {
+    let allowed = actor.tenant().is_none_or(|own| own == tenant) && actor.is_valid(catalog);
+    allowed.then_some(()).ok_or_else(|| no_tenant(tenant).into())
+}
 
 /// A caller who may see every tenant.
 pub(super) struct Overseer;
@@ -148,9 +169,7 @@ impl FromRequestParts<Arc<Admin>> for Scope {
         let Caller(actor) = Caller::from_request_parts(parts, admin).await?;
         let path = Segments::from_request_parts(parts, admin).await?;
         let (name, catalog) = (path.name("tenant")?, admin.registry.catalog());
-        if actor.tenant().is_some_and(|own| *own != name) || !actor.is_valid(&catalog) {
-            return Err(no_tenant(&name).into());
-        }
+        may_see(&actor, &name, &catalog)?;
         if !parts.method.is_safe() {
             actor.may_write(&catalog)?;
         }

@@ -1,6 +1,7 @@
 //! The admin port: its routes, and who may use them.
 
 mod access;
+mod dashboard;
 mod openapi;
 mod page;
 mod problem;
@@ -19,18 +20,22 @@ use http::header::CONTENT_TYPE;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::RwLock;
+use tokio_rustls::TlsAcceptor;
 use tracing_appender::non_blocking::ErrorCounter;
 
 pub use self::access::operator_token;
 use self::problem::Problem;
-use crate::backends::Backends;
+use crate::backends::{BackendId, Backends};
 use crate::config::Config;
-use crate::connection;
+use crate::connection::{self, Port};
 use crate::registry::{Digest, Registry};
 use crate::telemetry::Recorder;
+use crate::telemetry::timeline::{Reading, Timeline};
+use crate::workers::Worker;
 
 const MAX_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS_PER_ADDRESS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -49,6 +54,8 @@ pub struct Admin {
     pub backends: Arc<Backends>,
     pub admission: Arc<Admission>,
     pub recorder: Arc<Recorder>,
+    pub timeline: Timeline,
+    pub workers: Vec<Arc<Worker>>,
     pub dropped_records: ErrorCounter,
     /// Where functions are reached.
     pub public: std::net::SocketAddr,
@@ -57,20 +64,30 @@ pub struct Admin {
     pub deploys: RwLock<()>,
 }
 
-pub async fn serve(admin: Arc<Admin>, listener: TcpListener) {
-    let (routes, places) = (router(&admin), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+impl Admin {
+    /// The pools and the queues as they are now.
+    pub fn reading(&self) -> Reading {
+        let pool = |id: BackendId| Some((id.name(), self.backends.get(id).ok()?.stats()));
+        Reading {
+            usage: self.admission.usage(),
+            runnable: self.workers.iter().map(|worker| worker.waiting()).sum(),
+            pools: BackendId::all().filter_map(pool).collect(),
+        }
+    }
+}
+
+pub async fn serve(admin: Arc<Admin>, listener: TcpListener, tls: Option<TlsAcceptor>) {
+    let per_client = admin.config.limits.connections_per_address.min(MAX_CONNECTIONS_PER_ADDRESS);
+    let port = Port::new(admin.config.clone(), tls, MAX_CONNECTIONS, per_client);
+    let routes = router(&admin);
     loop {
-        let (mut stream, _, place) = connection::accept(&listener, &places).await;
-        let (service, config) = (TowerToHyperService::new(routes.clone()), admin.config.clone());
+        let (stream, _, place) = port.accept(&listener).await;
+        let service = TowerToHyperService::new(routes.clone());
         tokio::spawn(async move {
-            let _ = connection::serve(
-                &mut stream,
-                service,
-                &config.limits,
-                std::future::pending::<()>(),
-            )
-            .await;
-            connection::close(stream).await;
+            let never = std::future::pending::<()>();
+            if let Some(served) = connection::serve(&place.port, stream, service, never).await {
+                served.transport.close().await;
+            }
             drop(place);
         });
     }
@@ -92,7 +109,7 @@ fn router(admin: &Arc<Admin>) -> Router {
         })
         .method_not_allowed_fallback(wrong_method)
         .layer(from_fn_with_state(admin.clone(), access::authenticate));
-    open.route("/", get(async || "This is Berth's admin API. /openapi.json describes it.\n"))
+    open.merge(dashboard::routes())
         .route("/openapi.json", get(async || ([(CONTENT_TYPE, "application/json")], document)))
         .method_not_allowed_fallback(wrong_method)
         .merge(guarded)

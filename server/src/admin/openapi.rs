@@ -7,6 +7,7 @@ use utoipa::{PartialSchema, ToSchema};
 use super::problem::{MEDIA_TYPE, Problem};
 use crate::name::Name;
 use crate::registry::records::{Role, Settings, TenantSettings};
+use crate::telemetry::timeline;
 
 /// Stand-ins for the schemas that [`document`] derives from others.
 #[derive(ToSchema)]
@@ -57,6 +58,12 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
             "function" => named("hello"),
             "version" => json!({"type": "integer", "minimum": 1, "examples": [1]}),
             "name" => json!({"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_.-]{0,127}$"}),
+            "store" => {
+                json!({"type": "string", "pattern": "^[A-Za-z0-9._-]{1,64}$", "examples": ["default"]})
+            }
+            "key" => {
+                json!({"type": "string", "minLength": 1, "maxLength": 512, "examples": ["greeting"]})
+            }
             _ => json!({"type": "string", "pattern": "^[0-9a-f]{16}$"}),
         };
         json!({"name": name, "in": "path", "required": true, "schema": schema})
@@ -73,9 +80,12 @@ fn complete(path: &str, method: &str, operation: &mut Value) {
         let cursors = parameters.iter_mut().filter(|parameter| parameter["name"] == "after");
         cursors.for_each(|cursor| cursor["schema"]["pattern"] = "^[0-9]{0,19}$".into());
     }
+    for step in parameters.iter_mut().filter(|parameter| parameter["name"] == "step_s") {
+        step["schema"]["enum"] = json!(timeline::STEPS.map(|(step_s, _)| step_s));
+    }
     operation["parameters"] = parameters.into();
 
-    if path.ends_with("/secrets/{name}") && method == "put" {
+    if (path.ends_with("/secrets/{name}") || path.ends_with("{key}")) && method == "put" {
         operation["requestBody"]["required"] = false.into();
     }
     if path.ends_with("/tokens") && method == "post" {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
+use crate::name::Name;
 use crate::registry::Error;
 
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
@@ -21,6 +22,10 @@ pub(super) struct Problem {
     status: u16,
     /// The cause, and the fix.
     detail: String,
+    /// The functions that a change of their tenant would stop.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<String>, required = false)]
+    stops: Vec<Name>,
 }
 
 impl Problem {
@@ -29,6 +34,7 @@ impl Problem {
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
             detail: detail.to_string(),
+            stops: Vec::new(),
         }
     }
 
@@ -47,7 +53,7 @@ impl From<Error> for Problem {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
-            Error::Conflict(_) => StatusCode::CONFLICT,
+            Error::Conflict(_) | Error::Stopping { .. } => StatusCode::CONFLICT,
             Error::Stale(_) => StatusCode::PRECONDITION_FAILED,
             Error::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Refused(Refusal::Artifact(_)) => StatusCode::UNPROCESSABLE_ENTITY,
@@ -59,8 +65,11 @@ impl From<Error> for Problem {
         if status.is_server_error() {
             tracing::error!(error = error.to_string(), "a call failed");
         }
-        match status {
-            StatusCode::INSUFFICIENT_STORAGE => {
+        match error {
+            Error::Stopping { detail, functions } => {
+                Self { stops: functions, ..Self::new(status, detail) }
+            }
+            _ if status == StatusCode::INSUFFICIENT_STORAGE => {
                 Self::new(status, format!("the server's disk is full: {error}"))
             }
             _ => Self::new(status, error),

@@ -14,11 +14,12 @@ use http_body::Body as _;
 use multer::{Constraints, Multipart, SizeLimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Problem;
+use crate::config::Limits;
 use crate::input;
-use crate::registry::{Staged, Upload};
+use crate::registry::{AssetChange, Registry, Staged};
 
 /// A stalled upload must not keep its tenant's other deploys from their turn.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
@@ -77,28 +78,46 @@ pub(super) async fn options<T: DeserializeOwned + Serialize + Default>(
     }
 }
 
-/// Reads an artifact and its settings: the whole body and none, or the two parts of a form.
-pub(super) async fn artifact(
+/// What a deploy brings.
+#[derive(Default)]
+pub(super) struct Delivery {
+    pub artifact: Option<Staged>,
+    pub assets: AssetChange,
+    /// A merge patch.
+    pub settings: Option<Value>,
+}
+
+/// Reads a deploy: an artifact as the whole body, or the parts of a form.
+pub(super) async fn delivery(
     request: Request,
-    upload: Upload,
-    limit_mib: usize,
-) -> Result<(Staged, Value), Problem> {
-    let limit = Limit("the artifact", limit_mib << 20);
+    registry: &Registry,
+    limits: &Limits,
+) -> Result<Delivery, Problem> {
+    let artifact = Limit("the artifact", limits.artifact_mib << 20);
     let kind = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let Some(boundary) = kind.and_then(|kind| multer::parse_boundary(kind).ok()) else {
-        return Ok((stage(limit.open(request.into_body())?, upload, limit).await?, json!({})));
+    let delivery = match kind.and_then(|kind| multer::parse_boundary(kind).ok()) {
+        Some(boundary) => {
+            let assets = Limit("the archive of assets", limits.assets_mib << 20);
+            form(request.into_body(), boundary, registry, [artifact, assets]).await?
+        }
+        None => Delivery {
+            artifact: stage(artifact.open(request.into_body())?, registry, artifact).await?,
+            ..Delivery::default()
+        },
     };
-    let body = request.into_body();
-    limit.check(body.size_hint().lower().saturating_sub(JSON.1 as u64))?;
-    form(body, boundary, upload, limit).await
+    let empty = "the artifact is empty; send the .wasm file as the body, as `curl -T FILE` does";
+    if delivery.artifact.is_some() { Ok(delivery) } else { Err(Problem::bad(empty)) }
 }
 
 async fn form(
     body: Body,
     boundary: String,
-    upload: Upload,
-    limit: Limit,
-) -> Result<(Staged, Value), Problem> {
+    registry: &Registry,
+    [artifact, assets]: [Limit; 2],
+) -> Result<Delivery, Problem> {
+    let limit =
+        Limit("the form, with its artifact and its assets,", artifact.1 + assets.1 + JSON.1);
+    limit.check(body.size_hint().lower())?;
     let broken = |error| match error {
         multer::Error::StreamSizeExceeded { .. } => limit.exceeded(),
         multer::Error::StreamReadFailed(cause) => {
@@ -106,8 +125,7 @@ async fn form(
         }
         error => Problem::bad(format!("the multipart body is not valid: {error}")),
     };
-    let whole =
-        Constraints::new().size_limit(SizeLimit::new().whole_stream((limit.1 + JSON.1) as u64));
+    let whole = Constraints::new().size_limit(SizeLimit::new().whole_stream(limit.1 as u64));
     let unparsed = AtomicUsize::new(0);
     let counted = body.into_data_stream().map(|chunk| match chunk {
         Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > MAX_FRAMING_BYTES => {
@@ -116,40 +134,47 @@ async fn form(
         chunk => chunk,
     });
     let mut form = Multipart::with_constraints(counted, boundary, whole);
-    let (mut upload, mut artifact, mut settings) = (Some(upload), None, None);
+    let (mut delivery, mut expected) =
+        (Delivery::default(), vec!["artifact", "assets", "settings"]);
     while let Some(field) = promptly(form.next_field()).await?.map_err(broken)? {
         let (name, chunks) = (field.name().unwrap_or_default().to_owned(), field.map_err(broken));
         let chunks = chunks.inspect_ok(|chunk| _ = unparsed.fetch_sub(chunk.len(), Relaxed));
-        if let Some(upload) = upload.take_if(|_| name == "artifact") {
-            artifact = Some(stage(chunks, upload, limit).await?);
-        } else if name == "settings" && settings.is_none() {
-            settings = Some(input::json(&collect(chunks, JSON).await?).map_err(Problem::bad)?);
-        } else {
-            return Err(Problem::bad(format!(
-                "the form has an extra part {name:?}; send one `artifact` and at most one `settings`"
-            )));
+        match expected.iter().position(|part| *part == name).map(|place| expected.remove(place)) {
+            Some("artifact") => delivery.artifact = stage(chunks, registry, artifact).await?,
+            Some("assets") => {
+                delivery.assets = stage(chunks, registry, assets)
+                    .await?
+                    .map_or(AssetChange::Remove, AssetChange::Replace);
+            }
+            Some(_) => {
+                delivery.settings =
+                    Some(input::json(&collect(chunks, JSON).await?).map_err(Problem::bad)?)
+            }
+            None => {
+                return Err(Problem::bad(format!(
+                    "the form has an extra part {name:?}; send one `artifact`, and at most one each of `settings` and `assets`"
+                )));
+            }
         }
     }
-    let artifact = artifact.ok_or_else(|| Problem::bad("the form has no part named `artifact`"))?;
-    Ok((artifact, settings.unwrap_or(json!({}))))
+    if expected.contains(&"artifact") {
+        return Err(Problem::bad("the form has no part named `artifact`"));
+    }
+    Ok(delivery)
 }
 
+/// Gives nothing for an upload that is empty.
 async fn stage(
     chunks: impl Stream<Item = Result<Bytes, Problem>>,
-    mut upload: Upload,
+    registry: &Registry,
     limit: Limit,
-) -> Result<Staged, Problem> {
-    let mut chunks = pin!(chunks);
+) -> Result<Option<Staged>, Problem> {
+    let (mut chunks, mut upload) = (pin!(chunks), registry.upload()?);
     while let Some(chunk) = promptly(chunks.next()).await?.transpose()? {
         limit.check((upload.size + chunk.len()) as u64)?;
         upload.write(&chunk).await?;
     }
-    if upload.size == 0 {
-        return Err(Problem::bad(
-            "the artifact is empty; send the .wasm file as the body, as `curl -T FILE` does",
-        ));
-    }
-    Ok(upload.finish().await?)
+    Ok(if upload.size == 0 { None } else { Some(upload.finish().await?) })
 }
 
 async fn collect(

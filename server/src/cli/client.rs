@@ -22,8 +22,8 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(url: String, token: &str) -> Self {
-        Self { url, authorization: format!("Bearer {token}"), agent: crate::web::client(None) }
+    pub fn new(url: String, token: &str, agent: Agent) -> Self {
+        Self { url, authorization: format!("Bearer {token}"), agent }
     }
 
     /// Returns the body of a success, to be read as it arrives.
@@ -41,8 +41,16 @@ impl Client {
         let request =
             request.with_context(|| format!("the URL {:?} or the token is not valid", self.url))?;
         let response = self.agent.run(request);
-        let response = response.with_context(|| {
-            format!("cannot reach the admin API at {}; is the server running?", self.url)
+        let response = response.map_err(|error| {
+            let advice = match error.to_string() {
+                text if text.contains("invalid peer certificate") => {
+                    "use a name that its certificate is for, and give a private authority with --ca-file"
+                }
+                text if text.contains("corrupt message") => "does it serve plain http://?",
+                _ => "is the server running?",
+            };
+            anyhow::Error::new(error)
+                .context(format!("cannot reach the admin API at {}; {advice}", self.url))
         })?;
         let (status, body) = (response.status(), response.into_body().into_reader());
         if status.is_success() {
@@ -50,8 +58,9 @@ impl Client {
         }
         let problem: Value = serde_json::from_reader(body.take(1 << 20)).unwrap_or_default();
         let detail = problem["detail"].as_str().map(str::to_owned);
-        let detail =
-            detail.unwrap_or_else(|| format!("{} gave no reason; is it the admin port?", self.url));
+        let detail = detail.unwrap_or_else(|| {
+            format!("{} gave no reason; is it the admin port, and does it need https://?", self.url)
+        });
         Err(Refused { status, detail }.into())
     }
 
@@ -106,12 +115,12 @@ impl Client {
             let mut page = self.get(&format!("{path}?limit=1000{query}{after}"))?;
             items.append(page["items"].as_array_mut().context("the answer is not a list")?);
             let Some(next) = page["next"].as_str() else { return Ok(items) };
-            after = format!("&after={next}");
+            after = format!("&after={}", segment(next));
         }
     }
 }
 
-/// Text as one segment of a path.
+/// Text as one segment of a path, or one value in a query.
 pub(super) fn segment(text: &str) -> String {
     let spell = |byte: u8| match byte {
         b'_' | b'-' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),

@@ -1,28 +1,30 @@
 //! `berth deploy` and `berth configure`, which both make a version.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use http::Method;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use serde_json::{Value, json};
-use ureq::SendBody;
 
-use super::manifest::{self, Manifest};
-use super::output::{note, text};
+use super::assets;
+use super::output::text;
 use super::remote::{Function, Named, OfFunction};
-use crate::folder::parent;
-use crate::name::Name;
-use crate::registry::records::{Route, random_id};
+use super::source::Source;
+use super::upload::{Upload, show_compiling};
+use crate::registry::records::{OutboundRule, Precision, Route, Schedule};
 
 #[derive(clap::Args)]
 pub(super) struct Deploy {
-    /// A wasi:http 0.2 component, or a folder whose berth.toml names one
+    /// A project to build, a wasi:http component, or a WASI preview 1 module to run by CGI
     #[arg(default_value = ".", value_name = "FILE|DIR")]
     path: PathBuf,
+    /// A folder, or a .tar or .tar.gz of one, that the function can read at /assets [default: its last]
+    #[arg(long, value_name = "DIR")]
+    assets: Option<PathBuf>,
+    /// Remove its assets
+    #[arg(long, conflicts_with = "assets")]
+    no_assets: bool,
     #[command(flatten)]
     change: Change,
     #[command(flatten)]
@@ -48,7 +50,7 @@ struct Change {
     /// Remove a variable
     #[arg(long, value_name = "NAME")]
     unset: Vec<String>,
-    /// Set memory_mib, cpu_ms, wall_ms or concurrency
+    /// Set memory_mib, cpu_ms, wall_ms, concurrency or scratch_mib
     #[arg(long, value_name = "KEY=N", value_parser = pair)]
     limit: Vec<(String, String)>,
     /// A host and a path prefix. Together, these replace the function's routes
@@ -57,9 +59,27 @@ struct Change {
     /// Remove all its routes
     #[arg(long, conflicts_with = "route")]
     no_routes: bool,
+    /// Where it may connect, such as https://api.example.com. Together, these replace its rules
+    #[arg(long, value_name = "RULE")]
+    allow_outbound: Vec<OutboundRule>,
+    /// Remove all its outbound rules
+    #[arg(long, conflicts_with = "allow_outbound")]
+    no_outbound: bool,
+    /// With true, only its schedule and its tenant's other functions reach it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    private: Option<bool>,
+    /// Run it on this cron expression, in UTC
+    #[arg(long, value_name = "CRON")]
+    schedule: Option<Schedule>,
+    /// Remove its schedule
+    #[arg(long, conflicts_with = "schedule")]
+    no_schedule: bool,
     /// With false, every request gets a new instance instead of a rewound one
     #[arg(long, value_name = "BOOL")]
     rewind: Option<bool>,
+    /// How well its guests can tell the time
+    #[arg(long)]
+    clock: Option<Precision>,
     /// Give the new version no traffic yet
     #[arg(long)]
     no_activate: bool,
@@ -88,6 +108,14 @@ impl Change {
         }
         if self.no_routes || !self.route.is_empty() {
             patch["routes"] = json!(self.route);
+        }
+        if self.no_outbound || !self.allow_outbound.is_empty() {
+            patch["allow_outbound"] = json!(self.allow_outbound);
+        }
+        self.clock.inspect(|clock| patch["clock"] = json!(clock));
+        self.private.inspect(|private| patch["private"] = json!(private));
+        if self.no_schedule || self.schedule.is_some() {
+            patch["schedule"] = json!(self.schedule);
         }
         self.unset.iter().for_each(|name| patch["env"][name] = Value::Null);
         self.env.iter().for_each(|(name, value)| patch["env"][name] = value.as_str().into());
@@ -122,51 +150,20 @@ impl Change {
 }
 
 pub(super) fn deploy(args: &Deploy) -> Result<()> {
-    let (file, manifest) = locate(&args.path)?;
-    let artifact = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
-    let name = args
-        .function
-        .name
-        .clone()
-        .or_else(|| manifest.name())
-        .map_or_else(|| Name::of_file(&file), Ok);
-    let name = name.map_err(|error| anyhow!("{error}; choose one with --name"))?;
+    let source = Source::at(&args.path)?;
+    let (manifest, name) =
+        (&source.manifest, args.function.name.clone().map_or_else(|| source.name(), Ok)?);
+    // A build may be long, so the server is found first.
     let function = args.function.owner.function(&name, manifest.tenant.as_ref())?;
+    let artifact = source.artifact()?;
     let present = if manifest.has_env() { function.client.find(&function.path)? } else { None };
     let settings = args.change.patch(manifest.patch(&present.unwrap_or_default()["settings"]));
-
-    let boundary = format!("{}{}", random_id(), random_id());
-    let part =
-        |name| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
-    let (head, tail) = (
-        format!("{}{settings}\r\n{}", part("settings"), part("artifact")),
-        format!("\r\n--{boundary}--\r\n"),
-    );
-    let mut headers = args.change.headers();
-    headers.push(("content-type", format!("multipart/form-data; boundary={boundary}")));
-    // A refusal then comes before the upload.
-    headers.push(("expect", "100-continue".into()));
-    // A pipe has no length, and is sent in chunks.
-    let size = artifact.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-    headers.extend(
-        size.map(|size| ("content-length", (size + (head.len() + tail.len()) as u64).to_string())),
-    );
-
-    let progress = ProgressBar::new(size.unwrap_or(0))
-        .with_style(ProgressStyle::with_template("Uploading {bar:30} {bytes} of {total_bytes}")?);
-    let mut body = head
-        .as_bytes()
-        .chain(progress.wrap_read(artifact))
-        .chain(ThenCompiling(&progress))
-        .chain(tail.as_bytes());
-    let answer = function.client.call(
-        Method::PUT,
-        &args.change.path(&function),
-        &headers,
-        SendBody::from_reader(&mut body),
-    );
-    progress.finish_and_clear();
-    args.change.report(&function, &answer?)
+    let assets = match args.assets.as_ref().or(manifest.assets.as_ref()) {
+        _ if args.no_assets => Some(None),
+        named => named.map(|path| assets::archive(path)).transpose()?.map(Some),
+    };
+    let upload = Upload { artifact: &artifact, settings, assets, headers: args.change.headers() };
+    args.change.report(&function, &upload.send(&function.client, &args.change.path(&function))?)
 }
 
 pub(super) fn configure(args: &Configure) -> Result<()> {
@@ -182,46 +179,4 @@ pub(super) fn configure(args: &Configure) -> Result<()> {
     );
     progress.finish_and_clear();
     args.change.report(&function, &answer?)
-}
-
-/// The artifact, and the manifest that goes with it.
-fn locate(path: &Path) -> Result<(PathBuf, Manifest)> {
-    if path.is_dir() {
-        let manifest = Manifest::read(path)?.unwrap_or_default();
-        let missing = || {
-            format!(
-                "name a .wasm file, or write `artifact = \"FILE\"` in {}",
-                path.join(manifest::FILE).display()
-            )
-        };
-        return Ok((manifest.artifact.clone().with_context(missing)?, manifest));
-    }
-    // One that names another artifact describes another function.
-    let same = |named: &PathBuf| named.canonicalize().ok() == path.canonicalize().ok();
-    let manifest = if path.is_file() { Manifest::read(parent(path))? } else { None };
-    let manifest = manifest.filter(|manifest| manifest.artifact.as_ref().is_none_or(same));
-    if manifest.is_some() {
-        note(&format!("Using {}", parent(path).join(manifest::FILE).display()));
-    }
-    Ok((path.to_owned(), manifest.unwrap_or_default()))
-}
-
-/// Progress is drawn only on a terminal.
-fn show_compiling(progress: &ProgressBar) {
-    progress.set_style(
-        ProgressStyle::with_template("{spinner} Compiling, {elapsed}")
-            .unwrap_or(ProgressStyle::default_spinner()),
-    );
-    progress.reset_elapsed();
-    progress.enable_steady_tick(Duration::from_millis(100));
-}
-
-/// An empty part of the body, which is reached when the artifact has been sent.
-struct ThenCompiling<'a>(&'a ProgressBar);
-
-impl Read for ThenCompiling<'_> {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        show_compiling(self.0);
-        Ok(0)
-    }
 }

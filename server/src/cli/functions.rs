@@ -76,7 +76,7 @@ pub(super) fn list(args: &OfTenant) -> Result<()> {
 
 pub(super) fn versions(args: &OfFunction) -> Result<()> {
     let Function { client, format, path, .. } = args.find()?;
-    let head = ["VERSION", "TRAFFIC", "BACKEND", "CREATED", "SIZE", "DIGEST"];
+    let head = ["VERSION", "TRAFFIC", "BACKEND", "VERIFIER", "CREATED", "SIZE", "DIGEST"];
     format.table(client.list(&format!("{path}/versions"), "")?, head, |item| {
         let share =
             if item["traffic"] == 0 { "-".to_owned() } else { format!("{}%", item["traffic"]) };
@@ -85,6 +85,7 @@ pub(super) fn versions(args: &OfFunction) -> Result<()> {
             text(&item["version"]),
             share,
             text(&item["backend"]),
+            text(&item["verification"]["verdict"]),
             time(&item["created"]),
             size(&item["artifact_bytes"]),
             digest,

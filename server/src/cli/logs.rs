@@ -26,7 +26,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let Function { client, format, path, .. } = args.function.find()?;
+    let function = args.function.find()?;
+    let Function { client, format, path, .. } = &function;
     let last = args.last.map(|last| format!("&last={last}"));
     let query: String = last
         .into_iter()
@@ -36,17 +37,32 @@ pub(super) fn run(args: &Args) -> Result<()> {
         return client
             .list(&format!("{path}/logs"), &query)?
             .iter()
-            .try_for_each(|entry| show(format, entry));
+            .try_for_each(|entry| show(*format, entry));
     }
+    follow(&function, &query, |entry| show(*format, entry))
+}
+
+/// `query` is empty, or is options that each begin with `&`.
+pub(super) fn follow(
+    function: &Function,
+    query: &str,
+    show: impl Fn(&Value) -> Result<()>,
+) -> Result<()> {
+    let Function { client, path, .. } = function;
     let events = client.open(Method::GET, &format!("{path}/logs?follow=true{query}"), &[], ())?;
     for line in BufReader::new(events).lines() {
         if let Some(entry) =
             line.context("the connection to the server was lost")?.strip_prefix("data: ")
         {
-            show(format, &serde_json::from_str(entry)?)?;
+            show(&serde_json::from_str(entry)?)?;
         }
     }
     bail!("the log has ended: the function was deleted, or the token is no longer valid")
+}
+
+/// The entry's stream, or the kind of its failure.
+pub(super) fn source(entry: &Value) -> String {
+    text(if entry["error"].is_null() { &entry["stream"] } else { &entry["error"] })
 }
 
 /// Every line gets the entry's own heading, so that a guest cannot pass off a line as another entry.
@@ -55,7 +71,7 @@ fn show(format: Format, entry: &Value) -> Result<()> {
         return print_json(entry);
     }
     let [time, version, request] = ["time", "version", "request_id"].map(|key| text(&entry[key]));
-    let source = text(if entry["error"].is_null() { &entry["stream"] } else { &entry["error"] });
+    let source = source(entry);
     text(&entry["text"])
         .split('\n')
         .try_for_each(|line| print(&format!("{time} v{version} {request} {source}: {line}")))

@@ -5,12 +5,13 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use berth_toolchain::{Language, Recipe};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::input;
 use crate::name::Name;
-use crate::registry::records::Route;
+use crate::registry::records::{OutboundRule, Precision, Route, Schedule};
 
 pub(super) const FILE: &str = "berth.toml";
 
@@ -21,9 +22,19 @@ pub(super) struct Manifest {
     pub tenant: Option<Name>,
     /// Relative to the manifest in the file, and to the working folder once it is read.
     pub artifact: Option<PathBuf>,
+    /// Likewise.
+    pub assets: Option<PathBuf>,
+    lang: Option<Language>,
+    main: Option<String>,
+    #[serde(default)]
+    stores: BTreeMap<String, String>,
     backend: Option<String>,
+    allow_outbound: Option<Vec<OutboundRule>>,
     routes: Option<Vec<Route>>,
+    private: Option<bool>,
+    schedule: Option<Schedule>,
     rewind: Option<bool>,
+    clock: Option<Precision>,
     limits: Option<Limits>,
     env: Option<BTreeMap<String, Variable>>,
 }
@@ -36,6 +47,7 @@ struct Limits {
     cpu_ms: Option<u64>,
     wall_ms: Option<u64>,
     concurrency: Option<u64>,
+    scratch_mib: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,12 +78,17 @@ impl Manifest {
             input::toml(&bytes).map_err(|error| anyhow!("{}, {error}", path.display()))?;
         Ok(Some(Self {
             artifact: manifest.artifact.map(|artifact| folder.join(artifact)),
+            assets: manifest.assets.map(|assets| folder.join(assets)),
             ..manifest
         }))
     }
 
     pub fn name(&self) -> Option<Name> {
         self.name.clone().or_else(|| Name::of_file(self.artifact.as_ref()?).ok())
+    }
+
+    pub fn recipe(&self) -> Recipe {
+        Recipe { language: self.lang, main: self.main.clone(), stores: self.stores.clone() }
     }
 
     pub fn has_env(&self) -> bool {
@@ -81,8 +98,14 @@ impl Manifest {
     /// The merge patch that makes each setting that is written here exactly so, and leaves the others.
     /// `present` is the function's settings now.
     pub fn patch(&self, present: &Value) -> Value {
-        let mut patch = json!({"backend": self.backend, "routes": self.routes, "rewind": self.rewind, "limits": self.limits, "env": self.env});
+        let mut patch = self.whole(present);
         patch.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        patch
+    }
+
+    /// As [`Self::patch`], and the settings that are not written here go back to their defaults.
+    pub fn whole(&self, present: &Value) -> Value {
+        let mut patch = json!({"backend": self.backend, "allow_outbound": self.allow_outbound, "routes": self.routes, "private": self.private, "schedule": self.schedule, "rewind": self.rewind, "clock": self.clock, "limits": self.limits, "env": self.env});
         if let Some(env) = patch.get_mut("env").and_then(Value::as_object_mut) {
             let names = present["env"].as_object().into_iter().flat_map(|present| present.keys());
             names.for_each(|name| _ = env.entry(name).or_insert(Value::Null));

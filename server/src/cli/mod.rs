@@ -1,25 +1,35 @@
 //! The command line.
 
+mod assets;
 mod backup;
+mod build;
 mod client;
 mod deploy;
+mod dev;
+mod doctor;
+mod form;
 mod functions;
 mod history;
+mod kv;
 mod logs;
 mod manifest;
+mod new;
 mod output;
 mod remote;
 mod secret;
 mod serve;
+mod source;
 mod tenant;
 mod token;
+mod upload;
+mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::compile::child;
+use crate::compile::child::{self, Task};
 
 /// A self-hosted, multi-tenant edge function server, with a fresh sandbox for every request.
 #[derive(Parser)]
@@ -27,14 +37,42 @@ use crate::compile::child;
 enum Command {
     /// Run the server
     #[command(
-        after_help = "Examples:\n  berth serve\n  berth serve app.wasm --listen 0.0.0.0:8080\n\n\
+        after_help = "Examples:\n  berth serve\n  berth serve app.wasm --listen 0.0.0.0:8080\n  \
+                            berth serve --check --config server.toml\n\n\
                             Flags override BERTH_* variables, which override the configuration file."
     )]
     Serve(serve::Args),
-    /// Deploy a function to a running server
+    /// Say which backends and kernel features work for this user, and how to get the rest
+    #[command(
+        after_help = "Examples:\n  berth doctor\n  sudo -u berth berth doctor --config /etc/berth/server.toml\n\n\
+                            It exits non-zero only if the server could not serve."
+    )]
+    Doctor(doctor::Args),
+    /// Start a function's project
+    #[command(after_help = "Example:\n  berth new shop --lang python")]
+    New(new::Args),
+    /// Serve a project on this machine, and rebuild it after each change
+    #[command(
+        after_help = "Examples:\n  berth dev\n  berth dev shop mailer --listen 127.0.0.1:3000\n\n\
+                            The variables in a project's .env become its secrets."
+    )]
+    Dev(dev::Args),
+    /// Build a project if need be, and deploy it to a running server
     #[command(after_help = "Examples:\n  berth deploy app.wasm --tenant acme --name shop\n  \
-                            berth deploy    # as ./berth.toml says")]
+                            berth deploy    # the project in this folder")]
     Deploy(deploy::Deploy),
+    /// Make a native artifact of C, or of a WASI preview 1 module
+    #[command(
+        after_help = "Examples:\n  berth build hello.c -o hello.lfi\n  berth build src/*.c -o app.lfi -- -Iinclude -mavx2\n  \
+                            berth build app.wasm -o app.lfi --backend swivel-det"
+    )]
+    Build(build::Args),
+    /// Check an artifact's machine code, as a deploy would
+    #[command(
+        after_help = "Examples:\n  berth verify app.wasm\n  berth verify app.wasm --backend guard --json\n\n\
+                            It needs no server, and exits non-zero if the code is rejected."
+    )]
+    Verify(verify::Args),
     /// Change a function's settings, as a new version
     #[command(
         after_help = "Example:\n  berth configure shop --env GREETING=hi --limit memory_mib=256"
@@ -64,6 +102,9 @@ enum Command {
         after_help = "Example:\n  berth secret set API_KEY --name shop < key.txt"
     )]
     Secret(secret::Command),
+    /// Read and write a tenant's key-value stores
+    #[command(subcommand, after_help = "Example:\n  berth kv set greeting hi")]
+    Kv(kv::Command),
     /// Create, change, suspend and delete tenants
     #[command(
         subcommand,
@@ -99,15 +140,24 @@ berth bench sweep --function app.wasm --path /search --p99 20ms"
     /// Print a script that lets a shell complete these commands
     #[command(after_help = "Example:\n  source <(berth completions bash)")]
     Completions { shell: clap_complete::Shell },
-    #[command(name = child::COMMAND, hide = true)]
-    Compile(child::Args),
+    #[command(name = Task::Compile.command(), hide = true)]
+    CompileChild(child::Args),
+    #[command(name = Task::Verify.command(), hide = true)]
+    VerifyChild(child::Args),
+    #[command(name = berth_process::COMMAND, hide = true)]
+    TenantProcess { backend: String, tenant: String },
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let done = match Command::parse() {
         Command::Serve(args) => serve::run(args),
+        Command::Doctor(args) => doctor::run(&args),
+        Command::New(args) => new::run(&args),
+        Command::Dev(args) => dev::run(args),
         Command::Deploy(args) => deploy::deploy(&args),
+        Command::Build(args) => build::run(&args),
+        Command::Verify(args) => verify::run(&args),
         Command::Configure(args) => deploy::configure(&args),
         Command::List(args) => functions::list(&args),
         Command::Versions(args) => functions::versions(&args),
@@ -116,6 +166,7 @@ pub fn main() -> ExitCode {
         Command::Delete(args) => functions::delete(&args),
         Command::Logs(args) => logs::run(&args),
         Command::Secret(command) => secret::run(command),
+        Command::Kv(command) => kv::run(command),
         Command::Tenant(command) => tenant::run(command),
         Command::Token(command) => token::run(command),
         Command::Usage(args) => history::usage(&args),
@@ -124,7 +175,9 @@ pub fn main() -> ExitCode {
         Command::Restore(args) => backup::restore(&args),
         Command::Bench(args) => berth_loadtests::run(&args, crate::backends::REGISTERED),
         Command::Completions { shell } => completions(shell),
-        Command::Compile(args) => return child::main(&args),
+        Command::CompileChild(args) => return child::main(Task::Compile, &args),
+        Command::VerifyChild(args) => return child::main(Task::Verify, &args),
+        Command::TenantProcess { backend, .. } => return berth_process::main(&backend),
     };
     match done {
         Err(error) if !error.is::<output::Closed>() => {

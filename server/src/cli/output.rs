@@ -32,10 +32,12 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 pub(super) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{}", printable(text)) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
-        written => Ok(written?),
-    }
+    writeln!(io::stdout(), "{}", printable(text)).map_err(unwritten)
+}
+
+/// What a failure to write to standard output means.
+pub(super) fn unwritten(error: io::Error) -> anyhow::Error {
+    if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() }
 }
 
 pub(super) fn print_json(value: &Value) -> Result<()> {

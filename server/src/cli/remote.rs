@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use berth_toolchain::Language;
 
 use super::client::Client;
 use super::manifest::Manifest;
@@ -10,6 +11,8 @@ use super::output::Format;
 use crate::config::{Config, default_data};
 use crate::folder::Folder;
 use crate::name::Name;
+use crate::tls::trust::Trust;
+use crate::web;
 
 /// The flags of every command that is a client of the admin API.
 #[derive(clap::Args)]
@@ -22,6 +25,9 @@ pub(super) struct Server {
     /// The token [default: that server's own]
     #[arg(long, env = "BERTH_TOKEN", hide_env_values = true, help_heading = "Server")]
     token: Option<String>,
+    /// Certificates in PEM to trust for an https URL, in place of Mozilla's authorities
+    #[arg(long, env = "BERTH_CA_FILE", value_name = "FILE", help_heading = "Server")]
+    ca_file: Option<PathBuf>,
     /// The data folder of a server on this machine, to find both in
     #[arg(long, env = "BERTH_DATA", value_name = "DIR", help_heading = "Server")]
     data: Option<PathBuf>,
@@ -38,7 +44,7 @@ pub(super) struct OfTenant {
 
 #[derive(clap::Args)]
 pub(super) struct OfFunction {
-    /// The function [default: the one in ./berth.toml]
+    /// The function [default: the project in this folder]
     #[arg(conflicts_with = "name")]
     function: Option<Name>,
     #[command(flatten)]
@@ -73,7 +79,8 @@ impl Server {
             .map(Folder::at)
             .or(running)
             .unwrap_or_else(|| Folder::at(&default_data()));
-        let local = folder.address().map(|address| address.admin_url);
+        let (local, certificates) =
+            folder.address().map(|address| (address.admin_url, address.admin_certificates)).unzip();
         let url = match self
             .url
             .as_deref()
@@ -100,7 +107,13 @@ impl Server {
         let token = token.with_context(|| {
             format!("there is no token for {url}; start a server here with `berth serve`, or set BERTH_URL and BERTH_TOKEN")
         })?;
-        Ok(Client::new(url, token.trim_start_matches('\u{feff}').trim()))
+        let agent =
+            match (&self.ca_file, certificates.filter(|known| is_local && !known.is_empty())) {
+                (Some(file), _) => web::client_with(Trust::of_file(file)?)?,
+                (None, Some(known)) => web::client_with(Trust::exactly(known))?,
+                (None, None) => web::client(None),
+            };
+        Ok(Client::new(url, token.trim_start_matches('\u{feff}').trim(), agent))
     }
 }
 
@@ -128,9 +141,11 @@ impl Named {
         let manifest = Manifest::read(Path::new(""));
         let Some(name) = name.or(self.name.as_ref()) else {
             let manifest = manifest?.unwrap_or_default();
-            let name = manifest
-                .name()
-                .context("name the function, or run this in a folder whose berth.toml does")?;
+            let here = Path::new(".");
+            let of_project =
+                || Name::of_folder(here).ok().filter(|_| !Language::all_in(here).is_empty());
+            let name = manifest.name().or_else(of_project);
+            let name = name.context("name the function, or run this in its project's folder")?;
             return self.owner.function(&name, manifest.tenant.as_ref());
         };
         // The file may well be a server's configuration, so it is no error here if it is not a manifest.

@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
+use anyhow::ensure;
+
+use super::output::print;
 use crate::config::Config;
+use crate::serve::Purpose;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,6 +30,9 @@ pub(super) struct Args {
     /// A TOML file of settings
     #[arg(long, env = "BERTH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Only check that it could start, without a port, a lock or a write
+    #[arg(long)]
+    check: bool,
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
@@ -41,5 +48,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         set(&mut config.workers, args.workers);
         set(&mut config.backend, args.backend);
     })?;
-    crate::serve::run(config, args.file.as_deref())
+    if args.check {
+        let problems = crate::serve::check(config, args.file.as_deref());
+        let problems: Vec<_> = problems.iter().map(|problem| format!("{problem:#}")).collect();
+        ensure!(problems.is_empty(), "{}", problems.join("\nerror: "));
+        return print("The configuration is valid.");
+    }
+    crate::serve::run(config, Purpose::Server { file: args.file })
 }

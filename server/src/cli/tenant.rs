@@ -8,7 +8,7 @@ use super::deploy::{pair, scalar};
 use super::output::{confirm, size, text};
 use super::remote::Server;
 use crate::name::Name;
-use crate::registry::records::Domain;
+use crate::registry::records::{Domain, Precision, PrivateRange};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -21,7 +21,13 @@ pub(super) enum Command {
     #[command(
         after_help = "Example:\n  berth tenant update acme --weight 3 --quota limits.memory_mib=2048"
     )]
-    Update(Change),
+    Update {
+        #[command(flatten)]
+        change: Change,
+        /// Stop the functions that the new backends or domains do not allow. Without it they are listed, and nothing changes
+        #[arg(long)]
+        stop: bool,
+    },
     /// List the tenants
     #[command(after_help = "Example:\n  berth tenant list")]
     List(Server),
@@ -64,9 +70,15 @@ pub(super) struct Change {
     /// The domains that it owns, in place of those that it has. Give none to remove them all
     #[arg(long, value_name = "A,B", value_delimiter = ',', num_args = 0..=1)]
     domain: Option<Vec<Domain>>,
+    /// The private address ranges that its functions may reach, in place of its last. Give none to remove them all
+    #[arg(long, value_name = "CIDR,CIDR", value_delimiter = ',', num_args = 0..=1)]
+    allow_private: Option<Vec<PrivateRange>>,
     /// The backends that it may use. Give none to allow them all
     #[arg(long, value_name = "A,B", value_delimiter = ',', num_args = 0..=1)]
     backends: Option<Vec<String>>,
+    /// The most precise that its functions' clocks may be
+    #[arg(long)]
+    clock: Option<Precision>,
     #[command(flatten)]
     one: One,
 }
@@ -75,7 +87,9 @@ impl Change {
     fn patch(&self) -> Result<Value> {
         let mut patch = json!({});
         self.weight.inspect(|weight| patch["weight"] = json!(weight));
+        self.clock.inspect(|clock| patch["clock"] = json!(clock));
         self.domain.as_ref().inspect(|domains| patch["domains"] = json!(domains));
+        self.allow_private.as_ref().inspect(|ranges| patch["allow_private"] = json!(ranges));
         self.backends
             .as_ref()
             .inspect(|all| patch["backends"] = json!((!all.is_empty()).then_some(all)));
@@ -100,8 +114,11 @@ impl One {
     }
 
     fn send(&self, method: Method, body: &Value, done: &str) -> Result<()> {
-        let answer = self.server.client()?.send(method, &self.path(), body)?;
-        self.server.format.report(&answer, &format!("{done} the tenant {}.", self.tenant))
+        self.report(&self.server.client()?.send(method, &self.path(), body)?, done)
+    }
+
+    fn report(&self, answer: &Value, done: &str) -> Result<()> {
+        self.server.format.report(answer, &format!("{done} the tenant {}.", self.tenant))
     }
 }
 
@@ -118,7 +135,11 @@ pub(super) fn run(command: Command) -> Result<()> {
             json_patch::merge(&mut settings, &change.patch()?);
             one.send(Method::PUT, &settings, "Created")
         }
-        Command::Update(change) => change.one.send(Method::PATCH, &change.patch()?, "Updated"),
+        Command::Update { change, stop } => {
+            let (one, patch) = (&change.one, change.patch()?);
+            let path = format!("{}?stop={stop}", one.path());
+            one.report(&one.server.client()?.send(Method::PATCH, &path, &patch)?, "Updated")
+        }
         Command::Suspend(one) => one.send(Method::PATCH, &json!({"suspended": true}), "Suspended"),
         Command::Resume(one) => one.send(Method::PATCH, &json!({"suspended": false}), "Resumed"),
         Command::List(server) => {

@@ -1,4 +1,4 @@
-//! The compiling process: an artifact on standard input, prepared bytes on standard output.
+//! The confined processes. Each reads all its standard input, and then writes its result.
 #![deny(unsafe_code)]
 
 use std::io::{self, Read, Write};
@@ -6,14 +6,44 @@ use std::process::ExitCode;
 
 use berth_sandbox::Refusal;
 
+use super::Verification;
 use super::confine::confine;
-use crate::backends::{BackendId, REGISTERED};
-
-/// The hidden subcommand.
-pub const COMMAND: &str = "internal-compile";
+use crate::backends::BackendId;
 
 /// The exit status that blames the artifact. Standard error has the cause.
 pub(super) const REFUSED: u8 = 65;
+
+#[derive(Clone, Copy)]
+pub enum Task {
+    /// From an artifact to prepared bytes.
+    Compile,
+    /// From those to a [`Verification`], as JSON.
+    Verify,
+}
+
+impl Task {
+    /// The hidden subcommand.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Compile => "internal-compile",
+            Self::Verify => "internal-verify",
+        }
+    }
+
+    pub(super) fn doer(self) -> &'static str {
+        match self {
+            Self::Compile => "the compiler",
+            Self::Verify => "the verifier",
+        }
+    }
+
+    pub(super) fn doing(self) -> &'static str {
+        match self {
+            Self::Compile => "compiling",
+            Self::Verify => "verifying",
+        }
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,8 +53,8 @@ pub struct Args {
     memory_mib: u64,
 }
 
-pub fn main(args: &Args) -> ExitCode {
-    let Err(refusal) = run(args) else { return ExitCode::SUCCESS };
+pub fn main(task: Task, args: &Args) -> ExitCode {
+    let Err(refusal) = run(task, args) else { return ExitCode::SUCCESS };
     let _ = write!(io::stderr(), "{refusal}");
     match refusal {
         Refusal::Artifact(_) => ExitCode::from(REFUSED),
@@ -32,12 +62,16 @@ pub fn main(args: &Args) -> ExitCode {
     }
 }
 
-fn run(args: &Args) -> Result<(), Refusal> {
+fn run(task: Task, args: &Args) -> Result<(), Refusal> {
     confine(args.cpu_s, args.memory_mib << 20)
-        .map_err(|error| Refusal::Host(format!("cannot confine the compiler: {error:#}")))?;
+        .map_err(|error| Refusal::Host(format!("cannot confine {}: {error:#}", task.doer())))?;
     let broken = |error: io::Error| Refusal::Host(error.to_string());
-    let mut artifact = Vec::new();
-    io::stdin().read_to_end(&mut artifact).map_err(broken)?;
-    let prepared = (REGISTERED[args.backend.index()].prepare)(&artifact)?;
-    io::stdout().write_all(&prepared).and_then(|()| io::stdout().flush()).map_err(broken)
+    let (backend, mut input) = (args.backend.registration(), Vec::new());
+    io::stdin().read_to_end(&mut input).map_err(broken)?;
+    let output = match task {
+        Task::Compile => (backend.prepare)(&input)?,
+        Task::Verify => serde_json::to_vec(&Verification::from((backend.verifier.check)(&input)))
+            .map_err(|error| broken(error.into()))?,
+    };
+    io::stdout().write_all(&output).and_then(|()| io::stdout().flush()).map_err(broken)
 }

@@ -1,28 +1,30 @@
-//! Prepares artifacts in a child process, and caches the results.
+//! Prepares artifacts in one child process, verifies the result in another, and caches it.
 //!
 //! These are the only two sources of [`Prepared`] code: our own compiler, and a file that we wrote
 //! from its output.
 #![allow(unsafe_code)]
 
+mod cache;
 pub mod child;
 mod confine;
 mod jobs;
+mod parent;
+mod verification;
 
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
-use std::{fmt, fs, io};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::sync::Arc;
 
 use berth_sandbox::{Prepared, Refusal};
-use sha2::{Digest as _, Sha256};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
+pub use self::cache::{Cache, Key};
+use self::child::Task;
 use self::jobs::Jobs;
+use self::parent::Child;
+pub use self::verification::Verification;
 use crate::backends::BackendId;
-use crate::config;
-use crate::folder::Folder;
+use crate::config::{self, Verify};
 use crate::name::Name;
 use crate::registry::Digest;
 
@@ -30,92 +32,51 @@ use crate::registry::Digest;
 const MAX_GROWTH: u64 = 32;
 const SPARE_OUTPUT_BYTES: u64 = 4 << 20;
 const MAX_OUTPUT_BYTES: u64 = 1 << 30;
-const MAX_MESSAGE_BYTES: u64 = 4 << 10;
-const CHECKSUM_BYTES: usize = 32;
 
-/// Names all that prepared code depends on.
-#[derive(Clone, Copy)]
-pub struct Key {
-    artifact: Digest,
-    backend: BackendId,
-    format: Digest,
+/// Code, with the verdict on those very bytes. Only [`Compiler::admit`] gives the code out.
+pub struct Compiled {
+    prepared: Prepared,
+    pub verification: Arc<Verification>,
+    /// The verifier met one of the operator's limits, and another time it might not.
+    is_provisional: bool,
 }
 
-impl Key {
-    pub fn new(artifact: Digest, backend: BackendId, format: &str) -> Self {
-        Self { artifact, backend, format: Digest::of(format.as_bytes()) }
-    }
-
-    /// Covers the key too, so that a file under the wrong name is as bad as a damaged one.
-    fn checksum(self, bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
-        Sha256::new().chain_update(self.to_string()).chain_update(bytes).finalize().into()
-    }
-}
-
-/// The name of its cache entry.
-impl fmt::Display for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{}.{}.{:.16}",
-            self.artifact.hex(),
-            self.backend.name(),
-            self.format.hex()
-        )
+impl Compiled {
+    fn new(prepared: Prepared, verification: Verification) -> Self {
+        Self { prepared, verification: Arc::new(verification), is_provisional: false }
     }
 }
 
 pub struct Compiler {
     limits: config::Compile,
     jobs: Jobs,
-    folder: Folder,
 }
 
 impl Compiler {
-    pub fn new(limits: &config::Compile, folder: &Folder) -> Self {
-        Self { limits: limits.clone(), jobs: Jobs::new(limits.jobs), folder: folder.clone() }
+    pub fn new(limits: &config::Compile) -> Self {
+        Self { limits: limits.clone(), jobs: Jobs::new(limits.jobs) }
     }
 
-    /// Reads from the cache, unless the entry is missing or damaged. Blocks.
-    pub fn cached(&self, key: Key) -> Option<Prepared> {
-        let mut bytes = fs::read(self.path(key)).ok()?;
-        let checksum = bytes.split_off(bytes.len().checked_sub(CHECKSUM_BYTES)?);
-        // SAFETY: only `keep` writes to the cache, which no other user can enter, and the checksum
-        // shows that these are the bytes that it wrote under this key.
-        (checksum == key.checksum(&bytes)).then(|| unsafe { Prepared::trust(bytes) })
+    /// Code that another verifier passed, or none, has another key. So it is made and checked anew.
+    pub fn key(&self, artifact: Digest, backend: BackendId, format: &str) -> Key {
+        let verifier = match self.limits.verify {
+            Verify::Off => "off".to_owned(),
+            _ => backend.registration().verifier.version.to_string(),
+        };
+        Key::new(artifact, backend, &format!("{format}, verifier {verifier}"))
     }
 
-    /// Writes to the cache. A failure only costs another compile later. Blocks.
-    pub fn keep(&self, key: Key, prepared: &Prepared) {
-        let (bytes, checksum) = (prepared.bytes(), key.checksum(prepared.bytes()));
-        let write = |()| self.folder.write(&self.path(key), io::Read::chain(bytes, &checksum[..]));
-        if let Err(error) = self.folder.check_room(bytes.len()).and_then(write) {
-            tracing::warn!(%error, "cannot cache compiled code");
+    /// The code, if the operator lets it be loaded.
+    pub fn admit<'a>(&self, compiled: &'a Compiled) -> Result<&'a Prepared, Refusal> {
+        match (&*compiled.verification, self.limits.verify) {
+            (Verification::Passed { .. }, _) | (_, Verify::Report | Verify::Off) => {
+                Ok(&compiled.prepared)
+            }
+            (Verification::Rejected(rejection), _) => Err(Refusal::Artifact(rejection.to_string())),
+            (Verification::Unchecked, _) => {
+                Err(Refusal::Host("the code has not been verified".into()))
+            }
         }
-    }
-
-    fn path(&self, key: Key) -> PathBuf {
-        self.folder.cache().join(key.to_string())
-    }
-
-    pub fn has(&self, key: Key) -> bool {
-        self.path(key).exists()
-    }
-
-    /// The names of the cache's entries. Blocks.
-    pub fn entries(&self) -> io::Result<Vec<String>> {
-        let names = fs::read_dir(self.folder.cache())?
-            .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        Ok(names
-            .filter(|name| {
-                name.split_once('.').is_some_and(|(digest, _)| digest.parse::<Digest>().is_ok())
-            })
-            .collect())
-    }
-
-    /// Removes the entry `name`, if there is one. Blocks.
-    pub fn remove(&self, name: &str) {
-        let _ = fs::remove_file(self.folder.cache().join(name));
     }
 
     /// Dropping the future kills the child.
@@ -123,84 +84,46 @@ impl Compiler {
         &self,
         tenant: &Name,
         backend: BackendId,
-        artifact: fs::File,
-    ) -> Result<Prepared, Refusal> {
-        let broken = |error| Refusal::Host(format!("cannot run the compiler: {error}"));
-        let size = artifact.metadata().map_err(broken)?.len();
+        artifact: File,
+    ) -> Result<Compiled, Refusal> {
+        let unread = |error| Refusal::Host(format!("cannot read the artifact: {error}"));
+        let size = artifact.metadata().map_err(unread)?.len();
         let most = (size * MAX_GROWTH + SPARE_OUTPUT_BYTES).min(MAX_OUTPUT_BYTES);
-        let (_job, wall_s) = (self.jobs.take(tenant).await, self.limits.wall_s);
-        let child = tokio::time::timeout(
-            Duration::from_secs(wall_s),
-            self.run_child(backend, artifact, most),
-        );
-        let late = |_| {
-            Refusal::Artifact(format!(
-                "compiling took more than {wall_s} s, the limit in compile.wall_s"
-            ))
-        };
-        let (status, output, message) = child.await.map_err(late)?.map_err(broken)?;
-        if output.len() as u64 >= most {
-            return Err(Refusal::Artifact(format!(
-                "the compiled code is over {} MiB, the limit for an artifact of this size",
-                most >> 20
-            )));
-        }
-        if !status.success() {
-            return Err(self.explain(status, String::from_utf8_lossy(&message).trim()));
-        }
+        let _job = self.jobs.take(tenant).await;
+        let child = |task| Child { task, backend, limits: &self.limits, most };
+        let output = child(Task::Compile).run(artifact).await?;
         // SAFETY: the child is this same program, and it succeeds only after writing all that
         // `prepare` returned, and nothing else.
-        Ok(unsafe { Prepared::trust(output) })
-    }
-
-    async fn run_child(
-        &self,
-        backend: BackendId,
-        artifact: fs::File,
-        most: u64,
-    ) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
-        // This path holds even after an upgrade has replaced the file. With no `pre_exec` hook, the
-        // child comes from `posix_spawn`, and the pool's page tables are not copied.
-        let mut child = Command::new("/proc/self/exe")
-            .args([
-                child::COMMAND,
-                backend.name(),
-                &self.limits.cpu_s.to_string(),
-                &self.limits.memory_mib.to_string(),
-            ])
-            .env_clear()
-            .stdin(artifact)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()?;
-        let (output, message) = (child.stdout.take(), child.stderr.take());
-        let (output, message) = tokio::join!(read(output, most), read(message, MAX_MESSAGE_BYTES));
-        Ok((child.wait().await?, output?, message?))
-    }
-
-    fn explain(&self, status: ExitStatus, message: &str) -> Refusal {
-        let config::Compile { cpu_s, memory_mib, .. } = self.limits;
-        match (status.code(), status.signal()) {
-            (Some(code), _) if code == i32::from(child::REFUSED) => {
-                Refusal::Artifact(message.to_owned())
-            }
-            (_, Some(libc::SIGXCPU)) => Refusal::Artifact(format!(
-                "compiling took more than {cpu_s} s of CPU time, the limit in compile.cpu_s"
-            )),
-            _ if message.contains("memory allocation") || message.contains("out of memory") => {
-                Refusal::Artifact(format!(
-                    "compiling took more than {memory_mib} MiB, the limit in compile.memory_mib"
-                ))
-            }
-            _ => Refusal::Host(format!("the compiler failed ({status}); try again. {message}")),
+        let prepared = unsafe { Prepared::trust(output) };
+        if self.limits.verify == Verify::Off {
+            return Ok(Compiled::new(prepared, Verification::Unchecked));
+        }
+        let broken = |error: io::Error| Refusal::Host(format!("cannot run the verifier: {error}"));
+        // The compiler has exited, and `prepared` cannot be changed, so the copy is what gets loaded.
+        let copy = tokio::task::spawn_blocking(move || Ok((sealed(prepared.bytes())?, prepared)));
+        let (copy, prepared) =
+            copy.await.unwrap_or_else(|error| Err(error.into())).map_err(broken)?;
+        match child(Task::Verify).run(copy).await {
+            Ok(verdict) => serde_json::from_slice(&verdict)
+                .map(|verification| Compiled::new(prepared, verification))
+                .map_err(|error| broken(error.into())),
+            Err(Refusal::Artifact(limit)) => Ok(Compiled {
+                is_provisional: true,
+                ..Compiled::new(prepared, Verification::too_costly(limit))
+            }),
+            Err(refusal) => Err(refusal),
         }
     }
 }
 
-/// Reads up to `limit` bytes and closes the pipe, so that a child with more to say does not wait.
-async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(limit).read_to_end(&mut bytes).await?;
-    Ok(bytes)
+/// A file in memory with these bytes, which nothing can change.
+pub fn sealed(bytes: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(memfd_create("berth-sealed", flags)?);
+    file.write_all(bytes).and_then(|()| file.rewind())?;
+    fcntl_add_seals(
+        &file,
+        SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL,
+    )?;
+    Ok(file)
 }

@@ -3,7 +3,7 @@
 mod host;
 mod load;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use berth_pool::{Cleaning, Feature};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-pub use self::host::{default_data, state_folder};
+pub use self::host::{cache_folder, default_data, state_folder};
+pub use self::serving::{Http2, Tls};
 use crate::backends::BackendId;
 use crate::folder::Folder;
 use crate::input::within;
@@ -32,16 +33,27 @@ macro_rules! settings {
     };
 }
 
+// After the macro, which it uses.
+mod serving;
+
 settings!(Config {
     listen: String = "127.0.0.1:8080".into(),
     admin: String = "127.0.0.1:8081".into(),
     data: PathBuf = default_data(),
     workers: usize = host::cpus(),
     backend: String = "packed".into(),
+    shutdown_delay_ms: u64 = 0,
     shutdown_ms: u64 = 30_000,
+    tls: Tls = Tls::default(),
+    admin_tls: Tls = Tls::default(),
+    http2: Http2 = Http2::default(),
     routing: Routing = Routing::default(),
     limits: Limits = Limits::default(),
+    files: Files = Files::default(),
+    outbound: Outbound = Outbound::default(),
+    kv: Kv = Kv::default(),
     pool: Pool = Pool::default(),
+    processes: Processes = Processes::default(),
     scheduler: Scheduler = Scheduler::default(),
     compile: Compile = Compile::default(),
     code: Code = Code::default(),
@@ -60,13 +72,32 @@ settings!(Routing {
 
 settings!(Limits {
     artifact_mib: usize = 128,
+    assets_mib: usize = 256,
     request_body_mib: u64 = 100,
     url_kib: usize = 16,
     headers_kib: usize = 64,
     log_kib: usize = 64,
+    outbound_requests: usize = 50,
+    call_depth: usize = 8,
     connections: usize = 10_000,
+    connections_per_address: usize = 256,
+    uncapped_addresses: Vec<IpNet> = ["127.0.0.0/8", "::1/128"].iter().flat_map(|range| range.parse()).collect(),
+    handshake_timeout_ms: u64 = 10_000,
     header_timeout_ms: u64 = 30_000,
+    body_timeout_ms: u64 = 20_000,
+    send_timeout_ms: u64 = 60_000,
 });
+
+settings!(Files { scratch: PathBuf = "/dev/shm".into() });
+
+settings!(Outbound {
+    connect_ms: u64 = 10_000,
+    read_ms: u64 = 60_000,
+    idle_ms: u64 = 30_000,
+    ca_file: Option<PathBuf> = None,
+});
+
+settings!(Kv { cache_mib: usize = 64 });
 
 settings!(Pool {
     slots: usize = 4096,
@@ -80,6 +111,8 @@ settings!(Pool {
     without: Vec<Feature> = Vec::new(),
 });
 
+settings!(Processes { most: usize = 256, idle_ms: u64 = 60_000, keep_mib: usize = 64 });
+
 settings!(Scheduler {
     slice_us: u64 = 500,
     queue: usize = 1024,
@@ -87,7 +120,25 @@ settings!(Scheduler {
     sharing: usize = 64,
 });
 
-settings!(Compile { cpu_s: u64 = 300, memory_mib: u64 = 4096, wall_s: u64 = 900, jobs: usize = 2 });
+settings!(Compile {
+    cpu_s: u64 = 300,
+    memory_mib: u64 = 4096,
+    wall_s: u64 = 900,
+    jobs: usize = 2,
+    verify: Verify = if CAN_VERIFY { Verify::Enforce } else { Verify::Off },
+});
+
+/// The verifier reads only x86-64 code.
+const CAN_VERIFY: bool = cfg!(target_arch = "x86_64");
+
+/// What becomes of machine code that the verifier rejects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verify {
+    Enforce,
+    Report,
+    Off,
+}
 
 settings!(Code {
     loaded: usize = 4096,
@@ -142,24 +193,44 @@ impl Config {
         self.secrets.key_file.clone().unwrap_or_else(|| Folder::at(&self.data).secrets_key())
     }
 
+    pub fn capacity(&self) -> berth_scheduler::Capacity {
+        berth_scheduler::Capacity {
+            slots: self.pool.slots,
+            memory_bytes: self.pool.memory_mib << 20,
+            queue: self.scheduler.queue,
+        }
+    }
+
     fn check(&self) -> Result<(), String> {
-        let Self { limits, pool, scheduler, compile, code, retention, .. } = self;
+        let Self { limits, outbound, pool, scheduler, compile, code, retention, .. } = self;
         BackendId::named(&self.backend)?;
+        self.check_serving()?;
         within("workers", self.workers, 1..=1024)?;
+        within("shutdown_delay_ms", self.shutdown_delay_ms, 0..=DAY_MS)?;
         within("shutdown_ms", self.shutdown_ms, 0..=DAY_MS)?;
         within("limits.artifact_mib", limits.artifact_mib, 1..=2048)?;
+        within("limits.assets_mib", limits.assets_mib, 1..=65_536)?;
         within("limits.request_body_mib", limits.request_body_mib, 0..=MAX_MIB as u64)?;
         within("limits.url_kib", limits.url_kib, 1..=63)?;
         within("limits.headers_kib", limits.headers_kib, 1..=1024)?;
         within("limits.log_kib", limits.log_kib, 0..=16_384)?;
+        within("limits.outbound_requests", limits.outbound_requests, 0..=1000)?;
         within("limits.connections", limits.connections, 1..=10_000_000)?;
         within("limits.header_timeout_ms", limits.header_timeout_ms, 1..=DAY_MS)?;
+        within("outbound.connect_ms", outbound.connect_ms, 1..=DAY_MS)?;
+        within("outbound.read_ms", outbound.read_ms, 1..=DAY_MS)?;
+        within("outbound.idle_ms", outbound.idle_ms, 0..=DAY_MS)?;
+        within("limits.call_depth", limits.call_depth, 0..=100)?;
+        within("kv.cache_mib", self.kv.cache_mib, 0..=MAX_MIB)?;
         within("pool.slots", pool.slots, 1..=1_000_000)?;
         within("pool.memory_mib", pool.memory_mib, 1..=MAX_MIB)?;
         within("pool.batch", pool.batch, 1..=1024)?;
         within("pool.keep_slot_mib", pool.keep_slot_mib, 0..=4096)?;
         within("pool.keep_total_mib", pool.keep_total_mib, 0..=MAX_MIB)?;
         within("pool.idle_ms", pool.idle_ms, 0..=DAY_MS)?;
+        within("processes.most", self.processes.most, 1..=100_000)?;
+        within("processes.idle_ms", self.processes.idle_ms, 0..=DAY_MS)?;
+        within("processes.keep_mib", self.processes.keep_mib, 0..=MAX_MIB)?;
         within("scheduler.slice_us", scheduler.slice_us, 100..=1_000_000)?;
         within("scheduler.queue", scheduler.queue, 0..=1_000_000)?;
         within("scheduler.queue_ms", scheduler.queue_ms, 1..=DAY_MS)?;
@@ -168,6 +239,11 @@ impl Config {
         within("compile.memory_mib", compile.memory_mib, 64..=MAX_MIB as u64)?;
         within("compile.wall_s", compile.wall_s, 1..=DAY_S)?;
         within("compile.jobs", compile.jobs, 1..=1024)?;
+        if compile.verify != Verify::Off && !CAN_VERIFY {
+            return Err(
+                "compile.verify must be \"off\" here: only x86-64 code can be verified".into()
+            );
+        }
         within("code.loaded", code.loaded, 1..=1_000_000)?;
         within("code.loaded_mib", code.loaded_mib, 1..=MAX_MIB)?;
         within("code.idle_s", code.idle_s, 1..=3650 * DAY_S)?;
@@ -188,20 +264,6 @@ impl Config {
 }
 
 impl Routing {
-    /// Where a function answers. The path form needs no DNS, so it is the one given where it will do.
-    pub fn url_of(&self, public: SocketAddr, tenant: &Name, function: &Name) -> String {
-        match (&self.url, public.port()) {
-            (Some(url), _) => {
-                url.replace("{tenant}", tenant.as_str()).replace("{function}", function.as_str())
-            }
-            _ if self.by_path && self.domain == "localhost" => {
-                format!("http://{public}/{tenant}/{function}/")
-            }
-            (_, 80) => format!("http://{function}.{tenant}.{}/", self.domain),
-            (_, port) => format!("http://{function}.{tenant}.{}:{port}/", self.domain),
-        }
-    }
-
     pub fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|range| range.contains(&peer))
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use berth_sandbox::response::Reader;
-use berth_sandbox::{ErrorKind, Failure};
+use berth_sandbox::{ErrorKind, Failure, Origin};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
@@ -15,21 +15,35 @@ use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use hyper::body::{Body, Frame, SizeHint};
 use tracing::Span;
 
-use super::{Client, headers};
+use super::{Client, headers, origin};
 use crate::registry::Release;
 use crate::telemetry::{RequestId, trace};
 use crate::workers::Flight;
+
+pub(super) const SEE_THE_LOG: &str = "the function's log has the cause, under this request's id";
+
+/// The platform's own answer.
+pub(super) fn refusal(kind: ErrorKind, status: StatusCode, reason: &str) -> Response<Bytes> {
+    let mut response = Response::new(format!("{}: {reason}\n", kind.name()).into());
+    *response.status_mut() = status;
+    let fields = response.headers_mut();
+    fields.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    fields.insert(&headers::ERROR, HeaderValue::from_static(kind.name()));
+    if matches!(kind, ErrorKind::TenantQuota | ErrorKind::Overloaded) {
+        fields.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}
 
 pub(super) struct Exchange {
     pub id: RequestId,
     pub id_header: HeaderValue,
     pub span: Span,
-    /// When its waiting and its wall limit began to count.
-    pub arrived: Instant,
+    pub origin: Origin,
     pub release: Option<Arc<Release>>,
     pub running: Option<(Arc<Flight>, Reader)>,
     client: Arc<Client>,
-    received: Instant,
+    pub received: Instant,
     /// The request line, kept only for the access log.
     line: Option<Box<(Method, Uri)>>,
     status: Option<StatusCode>,
@@ -44,7 +58,7 @@ impl Exchange {
             id,
             id_header: id.header(),
             span: trace::begin(id, head),
-            arrived: received,
+            origin: origin::establish(head, &client),
             release: None,
             running: None,
             line: client
@@ -61,11 +75,6 @@ impl Exchange {
         })
     }
 
-    /// Loading a function is the server's delay: it counts as latency, but against no deadline.
-    pub fn restart_deadlines(&mut self) {
-        self.arrived = Instant::now();
-    }
-
     /// Waits for the guest's response.
     pub async fn answer(mut self: Box<Self>) -> Response<Reply> {
         let head = match &mut self.running {
@@ -78,11 +87,7 @@ impl Exchange {
                 self.send(Response::from_parts(head, None))
             }
             // The detail may hold the guest's backtrace, so it goes only to the log.
-            Err(kind) => self.refuse(
-                kind,
-                kind.status(),
-                "the function's log has the cause, under this request's id",
-            ),
+            Err(kind) => self.refuse(kind, kind.status(), SEE_THE_LOG),
         }
     }
 
@@ -98,15 +103,7 @@ impl Exchange {
         reason: &str,
     ) -> Response<Reply> {
         self.refused = Some(kind);
-        let mut response = Response::new(Some(format!("{}: {reason}\n", kind.name()).into()));
-        *response.status_mut() = status;
-        let fields = response.headers_mut();
-        fields.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-        fields.insert(&headers::ERROR, HeaderValue::from_static(kind.name()));
-        if matches!(kind, ErrorKind::TenantQuota | ErrorKind::Overloaded) {
-            fields.insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        self.send(response)
+        self.send(refusal(kind, status, reason).map(Some))
     }
 
     fn send(mut self: Box<Self>, mut response: Response<Option<Bytes>>) -> Response<Reply> {
@@ -141,7 +138,7 @@ impl Drop for Exchange {
             tracing::info!(
                 target: "berth::access",
                 request_id = %self.id,
-                client = %client.address,
+                client = %self.origin.address,
                 method = method.as_str(),
                 // Without the query, which often holds secrets.
                 path = uri.path(),

@@ -1,10 +1,15 @@
 //! The public port: connections in, functions' responses out.
 
 mod body;
+mod chain;
 mod exchange;
 mod headers;
+mod inner;
+mod launch;
+mod origin;
 mod request;
 mod route;
+pub mod schedules;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -16,10 +21,11 @@ use berth_scheduler::Admission;
 use http::HeaderValue;
 use hyper::service::service_fn;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 use crate::config::Config;
-use crate::connection;
+use crate::connection::{self, Place, Port};
 use crate::name::Name;
 use crate::registry::Registry;
 use crate::telemetry::Recorder;
@@ -61,8 +67,9 @@ pub struct Listening(Arc<[Desk]>);
 impl Listening {
     /// Starts accepting on every worker.
     pub fn start(
-        front: Front,
+        front: &Arc<Front>,
         listener: &net::TcpListener,
+        tls: Option<TlsAcceptor>,
         workers: &[Arc<Worker>],
     ) -> io::Result<Self> {
         let desk = |worker: &Arc<Worker>| Desk {
@@ -71,9 +78,10 @@ impl Listening {
             closing: watch::Sender::new(false),
         };
         let desks: Arc<[Desk]> = workers.iter().map(desk).collect();
-        let places = Arc::new(Semaphore::new(front.config.limits.connections));
-        let front = Arc::new(front);
+        let (config, limits) = (front.config.clone(), &front.config.limits);
+        let port = Port::new(config, tls, limits.connections, limits.connections_per_address);
         for worker in workers {
+            worker.connect(Arc::<Front>::downgrade(front));
             let _runtime = worker.runtime.enter();
             let listener = TcpListener::from_std(listener.try_clone()?)?;
             tokio::spawn(accept(
@@ -81,13 +89,13 @@ impl Listening {
                 desks.clone(),
                 worker.index,
                 listener,
-                places.clone(),
+                port.clone(),
             ));
         }
         Ok(Self(desks))
     }
 
-    /// Stops accepting, and closes each connection after its current request.
+    /// Stops accepting, and closes each connection after its current requests.
     pub fn close(&self) {
         self.0.iter().for_each(|desk| _ = desk.closing.send_replace(true));
     }
@@ -106,26 +114,21 @@ async fn accept(
     desks: Arc<[Desk]>,
     own: usize,
     listener: TcpListener,
-    places: Arc<Semaphore>,
+    port: Arc<Port>,
 ) {
     loop {
         let (stream, peer, place) = tokio::select! {
             biased;
             () = closing(&desks[own]) => return,
-            accepted = connection::accept(&listener, &places) => accepted,
+            accepted = port.accept(&listener) => accepted,
         };
         // The worker with the fewest connections takes it, and this one if it is among those.
         let load = |index: &usize| (desks[*index].connections.load(Relaxed), *index != own);
         let chosen = (0..desks.len()).min_by_key(load).unwrap_or(own);
         let Ok(stream) = move_to(&desks[chosen].worker, stream, chosen == own) else { continue };
         desks[chosen].connections.fetch_add(1, Relaxed);
-        let seat = Seat { desks: desks.clone(), index: chosen, _place: place };
-        desks[chosen].worker.runtime.spawn(serve(
-            front.clone(),
-            seat,
-            stream,
-            peer.ip().to_canonical(),
-        ));
+        let seat = Seat { desks: desks.clone(), index: chosen, place };
+        desks[chosen].worker.runtime.spawn(serve(front.clone(), seat, stream, peer));
     }
 }
 
@@ -141,7 +144,7 @@ fn move_to(worker: &Worker, stream: TcpStream, already_there: bool) -> io::Resul
 struct Seat {
     desks: Arc<[Desk]>,
     index: usize,
-    _place: OwnedSemaphorePermit,
+    place: Place,
 }
 
 impl Drop for Seat {
@@ -150,7 +153,7 @@ impl Drop for Seat {
     }
 }
 
-async fn serve(front: Arc<Front>, seat: Seat, mut stream: TcpStream, address: IpAddr) {
+async fn serve(front: Arc<Front>, seat: Seat, stream: TcpStream, address: IpAddr) {
     let desk = &seat.desks[seat.index];
     let Ok(address_header) = HeaderValue::try_from(address.to_string()) else { return };
     let trusted = front.config.routing.trusts(address);
@@ -163,12 +166,12 @@ async fn serve(front: Arc<Front>, seat: Seat, mut stream: TcpStream, address: Ip
         old: false.into(),
     });
     let service = service_fn(|request| request::handle(client.clone(), request));
-    let served =
-        connection::serve(&mut stream, service, &client.front.config.limits, closing(desk)).await;
-    if served.is_err() && client.old.load(Relaxed) {
+    let served = connection::serve(&seat.place.port, stream, service, closing(desk)).await;
+    let Some(served) = served else { return };
+    if served.broken && client.old.load(Relaxed) {
         // An orderly close would make a cut-off body look whole.
-        let _ = rustix::net::sockopt::set_socket_linger(&stream, Some(std::time::Duration::ZERO));
+        served.transport.abort();
     } else {
-        connection::close(stream).await;
+        served.transport.close().await;
     }
 }

@@ -1,24 +1,20 @@
 //! One request, from its head to its response's: check, route, admit, run.
 
 use std::convert::Infallible;
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, Program, RequestBody, response};
-use berth_scheduler::{Demand, Permit};
+use berth_sandbox::{ErrorKind, Failure, RequestBody};
 use http::request::Parts;
 use http::{Request, Response, Version};
 use hyper::body::{Body, Incoming};
-use tokio::time::timeout;
 
 use super::body::{Limited, too_large};
 use super::exchange::{Exchange, Reply};
+use super::launch::Launch;
 use super::{Client, headers, route};
 use crate::registry::Release;
-use crate::telemetry::GuestLog;
-use crate::workers::{Flight, Job};
+use crate::workers::Flight;
 
 pub(super) async fn handle(
     client: Arc<Client>,
@@ -41,7 +37,7 @@ pub(super) async fn handle(
         &front.config.routing,
         front.fallback.as_ref(),
         host.host(),
-        &mut head.uri,
+        &mut head,
     );
     let release = match found {
         Ok(release) => release,
@@ -62,75 +58,20 @@ async fn start(
     body: Incoming,
 ) -> Result<(), Failure> {
     let limits = &client.front.config.limits;
-    let remaining = limits.request_body_mib << 20;
-    if body.size_hint().lower() > remaining {
+    if body.size_hint().lower() > limits.request_body_mib << 20 {
         return Err(too_large());
     }
-    let program = match release.code.program() {
-        Some(program) => program,
-        None => {
-            let program = Box::pin(load(client, &release)).await?;
-            exchange.restart_deadlines();
-            program
-        }
-    };
-    let permit = admit(client, exchange, &release, program.needs())?;
-    if !permit.is_seated() {
-        let patience = Duration::from_millis(client.front.config.scheduler.queue_ms);
-        let seated =
-            Box::pin(timeout(patience, poll_fn(|context| permit.poll_seated(context)))).await;
-        seated.map_err(|_| {
-            ErrorKind::Overloaded
-                .because("the request waited scheduler.queue_ms for a slot or for memory")
-        })?;
-    }
-
     headers::vouch(&mut head.headers, client, exchange.id_header.clone());
-    let log = GuestLog::new(exchange.id, limits.log_kib << 10, &client.front.config.retention);
-    let flight = Flight::new(release, client.worker.clone(), permit, log);
-    let (writer, reader) = response::channel(&head.method);
-    let body = RequestBody::new(Limited { body, remaining, flight: flight.clone() });
-    let invocation = Invocation {
-        request: Request::from_parts(head, body),
-        memory_limit: flight.release.limits.memory_bytes(),
-        version: flight.release.owner,
-        rewind: flight.release.may_rewind(&client.front.config),
-        services: flight.clone(),
+    let launch = Launch {
+        release,
+        id: exchange.id,
+        span: exchange.span.clone(),
+        arrived: exchange.received,
+        caller: None,
     };
-    let job = Job::new(
-        flight.clone(),
-        program,
-        invocation,
-        writer,
-        exchange.arrived,
-        exchange.span.clone(),
-    );
-    exchange.running = Some((flight, reader));
-    client.worker.submit(job);
+    let body = |head: &Parts, flight: &Arc<Flight>| {
+        RequestBody::new(Limited::new(body, head, limits, flight.clone()))
+    };
+    exchange.running = Some(client.front.launch(&client.worker, launch, head, body).await?);
     Ok(())
-}
-
-async fn load(client: &Client, release: &Arc<Release>) -> Result<Arc<dyn Program>, Failure> {
-    let patience = Duration::from_millis(release.limits.wall_ms);
-    let loaded = timeout(patience, client.front.registry.load_release(release)).await;
-    loaded.map_err(|_| ErrorKind::Overloaded.because("the function is still being loaded"))?
-}
-
-fn admit(
-    client: &Client,
-    exchange: &Exchange,
-    release: &Release,
-    needs: Needs,
-) -> Result<Permit, Failure> {
-    // The tenant's quota may have been lowered since the deploy.
-    needs
-        .fit(release.limits.memory_bytes())
-        .map_err(|refusal| ErrorKind::MemoryLimit.because(refusal.to_string()))?;
-    let demand = Demand { slots: needs.slots, memory_bytes: needs.memory_bytes };
-    let in_flight = (&release.function.in_flight, release.limits.concurrency);
-    client
-        .front
-        .admission
-        .admit(&release.account, in_flight, demand, client.worker.time(exchange.arrived))
-        .map_err(Flight::denied)
 }

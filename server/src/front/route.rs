@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use berth_sandbox::{ErrorKind, Failure};
+use berth_sandbox::{ErrorKind, Failure, RoutePrefix};
 use http::Uri;
+use http::request::Parts;
 
 use crate::config::Routing;
 use crate::name::Name;
@@ -13,13 +14,13 @@ use crate::registry::{Catalog, Function, Release, Tenant};
 type Found<'a> = Option<(&'a Arc<Tenant>, &'a Arc<Function>)>;
 
 /// Tries the functions' own routes, then `{function}.{tenant}.{domain}`, then `/{tenant}/{function}`,
-/// whose prefix it removes from `uri`, then the default tenant's `fallback`.
+/// whose prefix it removes from the path, then the default tenant's `fallback`.
 pub(super) fn route(
     catalog: &Catalog,
     routing: &Routing,
     fallback: Option<&Name>,
     host: &str,
-    uri: &mut Uri,
+    head: &mut Parts,
 ) -> Result<Arc<Release>, Failure> {
     let host = host.strip_suffix('.').unwrap_or(host);
     let has_capitals = host.bytes().any(|byte| byte.is_ascii_uppercase());
@@ -29,11 +30,15 @@ pub(super) fn route(
     let named = by_host(catalog, &routing.domain, &host);
     let owner = named.map(|(tenant, _)| tenant).or_else(|| catalog.owner(&host));
     let claimed = owner.and_then(|owner| {
-        let name = owner.routes.find(&host, uri.path()).map(Name::as_str);
+        let route = owner.routes.find(&host, head.uri.path());
+        if let Some((_, prefix @ 1..)) = route {
+            head.extensions.insert(RoutePrefix(prefix));
+        }
+        let name = route.map(|(name, _)| name.as_str());
         within(owner, name.or(named.map(|(_, function)| function))?)
     });
     let found = claimed
-        .or_else(|| routing.by_path.then(|| by_path(catalog, owner, uri))?)
+        .or_else(|| routing.by_path.then(|| by_path(catalog, owner, &mut head.uri))?)
         .or_else(|| within(catalog.tenants.get(Name::DEFAULT_TENANT)?, fallback?.as_str()));
 
     let (tenant, function) = found.ok_or_else(|| {
@@ -49,7 +54,9 @@ pub(super) fn route(
 }
 
 fn within<'a>(tenant: &'a Arc<Tenant>, function: &str) -> Found<'a> {
-    Some((tenant, tenant.functions.get(function)?))
+    // To a client it does not exist while any of its current versions is private.
+    let is_public = |function: &&Arc<Function>| !function.is_private();
+    Some((tenant, tenant.functions.get(function).filter(is_public)?))
 }
 
 /// The tenant that such a host belongs to, whatever domains others have, and the function's name.

@@ -2,6 +2,8 @@
 
 use berth_sandbox::Refusal;
 
+use crate::name::Name;
+
 /// Each text names the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +17,9 @@ pub enum Error {
     /// Something else must change first.
     #[error("{0}")]
     Conflict(String),
+    /// It would take the traffic from these functions, and the caller has not agreed to that.
+    #[error("{detail}")]
+    Stopping { detail: String, functions: Vec<Name> },
     /// The caller's precondition does not hold.
     #[error("{0}")]
     Stale(String),

@@ -21,9 +21,9 @@ use tokio::sync::Semaphore;
 
 pub use self::audit::AuditEntry;
 pub use self::catalog::{Catalog, Function, FunctionState, Release, Tenant};
-pub use self::change::{Actor, Deploy, Precondition, Target, TenantChange};
-pub use self::code::Backlog;
+pub use self::change::{Actor, AssetChange, Deploy, Precondition, Target, TenantChange};
 use self::code::Resident;
+pub use self::code::{Backlog, Loaded};
 pub use self::error::Error;
 pub use self::records::Digest;
 use self::records::Version;
@@ -32,9 +32,10 @@ use self::store::{Artifacts, Store, Table, View, function_key, numbered};
 pub use self::store::{Staged, Upload, backup};
 pub use self::usage::UsageRow;
 use crate::backends::Backends;
-use crate::compile::Compiler;
+use crate::compile::{Cache, Compiler};
 use crate::config::Config;
 use crate::folder::Folder;
+use crate::kv::Kv;
 use crate::name::Name;
 
 pub struct Registry {
@@ -43,11 +44,14 @@ pub struct Registry {
     /// Held from reading the catalog for a change until the next one is published.
     writer: Mutex<change::Writer>,
     store: Store,
+    pub kv: Arc<Kv>,
     artifacts: Artifacts,
     compiler: Compiler,
+    cache: Cache,
     backends: Arc<Backends>,
     resident: Resident,
     loads: Semaphore,
+    unpacks: Arc<Semaphore>,
     /// The runtime for slow work, which must stay off the workers.
     control: Handle,
     _lock: File,
@@ -61,6 +65,7 @@ impl Registry {
         backends: Arc<Backends>,
     ) -> anyhow::Result<Arc<Self>> {
         let lock = folder.lock()?;
+        code::clear_unpacked(folder)?;
         let store = Store::open(&folder.database())?;
         let mut keys = Keyring::find(&config.key_file())?;
         // Reading comes first, so that no new key is made in place of one that is missing.
@@ -73,11 +78,14 @@ impl Registry {
             writer: Mutex::new(change::Writer::new(keys, &catalog)),
             catalog: ArcSwap::from_pointee(catalog),
             store,
+            kv: Kv::open(folder, config.kv.cache_mib << 20)?,
             artifacts: Artifacts(folder.clone()),
-            compiler: Compiler::new(&config.compile, folder),
+            compiler: Compiler::new(&config.compile),
+            cache: Cache(folder.clone()),
             backends,
             resident: Resident::new(&config.code),
             loads: Semaphore::new(code::MAX_LOADS),
+            unpacks: Arc::new(Semaphore::new(code::MAX_UNPACKS)),
             control: Handle::current(),
             _lock: lock,
         };

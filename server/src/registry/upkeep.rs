@@ -1,4 +1,4 @@
-//! The work that no call asks for: saving usage, evicting code, and removing what nothing needs.
+//! The work that no call asks for: saving usage, evicting code, closing idle connections, and removing what nothing needs.
 
 use std::collections::HashSet;
 use std::fs;
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::audit::{self, Event};
 use super::change::Writer;
 use super::code::Source;
+use super::records::Kept;
 use super::store::Batch;
 use super::{Actor, Catalog, Digest, Error, Registry, backup, usage};
 use crate::backends::BackendId;
@@ -24,7 +25,7 @@ fn digests(catalog: &Catalog) -> impl Iterator<Item = Digest> {
     catalog
         .functions()
         .flat_map(|function| function.record.versions.values())
-        .map(|kept| kept.digest)
+        .flat_map(Kept::digests)
 }
 
 impl Registry {
@@ -40,7 +41,10 @@ impl Registry {
         } else {
             SAVE_PERIOD
         };
-        report(self.blocking(|registry| Ok(registry.sweep_artifacts()?)).await);
+        report(
+            self.blocking(|registry| Ok(registry.sweep_artifacts().and(registry.sweep_kv())?))
+                .await,
+        );
         let mut swept = Instant::now();
         loop {
             let now = Time::now();
@@ -49,6 +53,7 @@ impl Registry {
             report(
                 self.blocking(|registry| {
                     registry.resident.evict_idle();
+                    registry.catalog().tenants.values().for_each(|tenant| tenant.share.sweep());
                     Ok(())
                 })
                 .await,
@@ -71,10 +76,9 @@ impl Registry {
         let _ = self.commit(actor, |_| Ok(((), Event::of_server("backup", json!({}))))).await;
         self.blocking(|registry| {
             registry.writer.lock().backups += 1;
-            let written = registry
-                .store
-                .view()
-                .and_then(|view| backup::write(view, &registry.artifacts, output));
+            let written = registry.store.view().and_then(|view| {
+                backup::write(view, registry.kv.snapshot()?, &registry.artifacts, output)
+            });
             registry.writer.lock().backups -= 1;
             Ok(written?)
         })
@@ -89,13 +93,13 @@ impl Registry {
         digests(&self.catalog()).for_each(|digest| _ = candidates.remove(&digest));
         for digest in candidates {
             let _ = fs::remove_file(self.artifacts.path(digest));
-            self.cache_names(digest).for_each(|name| self.compiler.remove(&name));
+            self.cache_names(digest).for_each(|name| self.cache.remove(&name));
         }
     }
 
     fn cache_names(&self, digest: Digest) -> impl Iterator<Item = String> {
         BackendId::all().filter_map(move |backend| {
-            Some(self.cache_key(Source { digest, backend }).ok()?.to_string())
+            Some(self.cache_key(Source { digest, backend, assets: None }).ok()?.to_string())
         })
     }
 
@@ -108,16 +112,27 @@ impl Registry {
         Ok(())
     }
 
+    /// Purges what deleted tenants have left, through a crash or through guests that outlived them.
+    fn sweep_kv(&self) -> anyhow::Result<()> {
+        // In this order, so that a tenant that has written anything is in the catalog unless it is gone.
+        let (stored, _writer) = (self.kv.snapshot()?.usage()?, self.settled_writer()?);
+        let catalog = self.catalog();
+        let living: HashSet<_> = catalog.tenants.values().map(|tenant| &tenant.record.id).collect();
+        stored.iter().filter(|(id, _)| !living.contains(id)).for_each(|(id, _)| self.kv.purge(id));
+        Ok(())
+    }
+
     fn sweep(&self) -> anyhow::Result<()> {
         self.sweep_artifacts()?;
-        let cached = self.compiler.entries()?;
+        self.sweep_kv()?;
+        let cached = self.cache.entries()?;
         let wanted: HashSet<_> = digests(&self.catalog()).collect();
         let wanted: HashSet<_> =
             wanted.into_iter().flat_map(|digest| self.cache_names(digest)).collect();
         cached
             .iter()
             .filter(|name| !wanted.contains(*name))
-            .for_each(|name| self.compiler.remove(name));
+            .for_each(|name| self.cache.remove(name));
 
         let _writer = self.settled_writer()?;
         let (view, mut batch, retention) =

@@ -1,154 +1,177 @@
 //! The server's life: start, serve, drain, stop.
 
+mod certificates;
+mod check;
+mod host;
 mod seed;
 mod sockets;
+mod system;
+mod trial;
 
 use std::io::Write;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Context;
-use berth_pool::{Budget, Feature, Kernel, Options};
-use berth_scheduler::{Admission, Capacity};
+use berth_scheduler::Admission;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
+pub use self::check::{check, may_write};
+pub use self::host::Host;
 use crate::admin::{self, Admin, Phase};
-use crate::backends::{BackendId, Backends};
+use crate::backends::Backends;
 use crate::config::Config;
 use crate::folder::{Address, Folder};
-use crate::front::{Front, Listening};
+use crate::front::{Front, Listening, schedules};
 use crate::name::Name;
-use crate::registry::{Backlog, Registry};
+use crate::registry::{Backlog, Digest, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::logging::Logging;
+use crate::telemetry::timeline::{self, Timeline};
 use crate::workers::Workers;
 
 /// The longest that a dirty slot waits for its batch to fill.
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
-/// Serves until SIGTERM or SIGINT. `file` is deployed first, and gets what no route claims.
-pub fn run(config: Config, file: Option<&Path>) -> anyhow::Result<()> {
-    let logging = Logging::start(&config.log)?;
-    // The admin port, deploys and upkeep share this thread, apart from the workers.
-    let control = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    control.block_on(serve(Arc::new(config), file, &logging))
+/// Whom a server is for.
+pub enum Purpose {
+    /// `file` is deployed first, and gets what no route claims.
+    Server { file: Option<PathBuf> },
+    /// The default tenant's `fallback` gets that. The server prints nothing of itself, and commands find
+    /// it only by its data folder, so that a deploy meant for another cannot come here.
+    Development { fallback: Name, started: mpsc::Sender<Started> },
 }
 
-async fn serve(config: Arc<Config>, file: Option<&Path>, logging: &Logging) -> anyhow::Result<()> {
+/// How to reach a server for development.
+pub struct Started {
+    pub url: String,
+    pub admin_url: String,
+    pub token: String,
+}
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(config: Config, purpose: Purpose) -> anyhow::Result<()> {
+    let logging = Logging::start(&config.log)?;
+    control_runtime()?.block_on(serve(Arc::new(config), purpose, &logging))
+}
+
+/// The admin port, deploys and upkeep share this thread, apart from the workers.
+fn control_runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyhow::Result<()> {
+    let tls = certificates::Ports::load(&config)?;
     let folder = Folder::create(&config.data)
         .with_context(|| format!("cannot make the data folder {}", config.data.display()))?;
-    sockets::raise_descriptor_limit();
-    let backends = open_backends(&config)?;
+    let host = Host::open(config.clone())?;
+    host.require_usual()?;
+    let (hello_backend, backends) = (host.wasm_backend(), host.backends);
     let registry = Registry::open(&config, &folder, backends.clone())?;
-    let operator = admin::operator_token(&folder)?;
+    let token = admin::operator_token(&folder)?;
     let (public, private) =
         (sockets::listen(&config.listen, "--listen")?, sockets::listen(&config.admin, "--admin")?);
     let (address, admin_address) = (sockets::reachable(&public)?, sockets::reachable(&private)?);
-    seed::hello(&registry).await?;
-    let fallback = match file {
-        Some(file) => Some(seed::file(&registry, file, &config).await?),
-        None => None,
+    let system = system::open(&config, &folder, private.local_addr()?)?;
+    if let Some(backend) = hello_backend {
+        seed::hello(&registry, backend).await?;
+    }
+    let fallback = match &purpose {
+        Purpose::Server { file: Some(file) } => Some(seed::file(&registry, file, &config).await?),
+        Purpose::Server { file: None } => None,
+        Purpose::Development { fallback, .. } => Some(fallback.clone()),
     };
 
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let capacity = Capacity {
-        slots: config.pool.slots,
-        memory_bytes: config.pool.memory_mib << 20,
-        queue: config.scheduler.queue,
-    };
-    let admission = Admission::new(capacity);
+    let admission = Admission::new(config.capacity());
     let recorder = Arc::new(Recorder::new(&config.metrics, config.workers));
-    let workers =
-        Workers::start(config.workers, config.scheduler.policy(), &backends, &recorder).await?;
-    let front = Front {
+    let workers = Workers::start(
+        config.workers,
+        config.scheduler.policy(),
+        &backends,
+        &recorder,
+        system.clone(),
+    )
+    .await?;
+    let front = Arc::new(Front {
         config: config.clone(),
         registry: registry.clone(),
         admission: admission.clone(),
         recorder: recorder.clone(),
         fallback: fallback.clone(),
         address,
-    };
-    let listening = Listening::start(front, &public, &workers.all)?;
+    });
+    let listening = Listening::start(&front, &public, tls.public()?, &workers.all)?;
     drop(public);
     let backlog = registry.backlog()?;
     let admin = Arc::new(Admin {
         config: config.clone(),
-        operator,
+        operator: Digest::of(token.as_bytes()),
         registry: registry.clone(),
         backends: backends.clone(),
         admission,
+        timeline: Timeline::new(recorder.clone(), config.capacity()),
         recorder,
+        workers: workers.all.clone(),
         dropped_records: logging.dropped.clone(),
         public: address,
         phase: if backlog.recent.is_empty() { Phase::Ready } else { Phase::Warming }.into(),
         deploys: ().into(),
     });
     tokio::spawn(warm(admin.clone(), backlog));
+    tokio::spawn(sample(admin.clone()));
     tokio::spawn(registry.clone().upkeep());
-    tokio::spawn(admin::serve(admin.clone(), tokio::net::TcpListener::from_std(private)?));
+    let schedules = tokio::spawn(schedules::run(front.clone(), workers.all.clone()));
+    let private = tokio::net::TcpListener::from_std(private)?;
+    tokio::spawn(admin::serve(admin.clone(), private, tls.admin()?));
     tokio::spawn(sweep(backends, Duration::from_millis(config.pool.idle_ms)));
 
     let address = Address {
         pid: std::process::id(),
-        url: format!("http://{address}"),
-        admin_url: format!("http://{admin_address}"),
+        url: format!("{}://{address}", config.tls.scheme()),
+        admin_url: format!("{}://{admin_address}", config.admin_tls.scheme()),
+        admin_certificates: Vec::new(),
     };
-    greet(&admin, &folder, &address, fallback.as_ref());
-    if let Err(error) = folder.announce(&address) {
-        tracing::warn!(%error, "cannot write server.json, so commands on this machine will need BERTH_URL and BERTH_TOKEN");
+    if let Purpose::Development { started, .. } = purpose {
+        let (url, admin_url) = (address.url.clone(), address.admin_url.clone());
+        let _ = started.send(Started { url, admin_url, token });
+    } else {
+        greet(&admin, &folder, &address, fallback.as_ref());
+        folder.become_last_server();
     }
+    let following = tls.announce(folder.clone(), address)?;
 
     stop_signal(&mut signals).await;
-    tracing::info!("stopping: no new connections; waiting for the requests in flight");
     tokio::select! {
-        () = drain(&admin, &listening) => {}
-        () = tokio::time::sleep(Duration::from_millis(config.shutdown_ms)) => tracing::warn!("cutting off requests after shutdown_ms"),
+        () = wind_down(&admin, &listening, schedules) => {}
         () = stop_signal(&mut signals) => tracing::warn!("cutting off requests on a second signal"),
     }
+    drop(following);
     folder.withdraw();
+    system.clear_scratch();
     registry.save_usage().await.context("cannot save the last seconds of usage")
-}
-
-/// Its code's three sections.
-const MAPPINGS_PER_PROGRAM: usize = 3;
-
-fn open_backends(config: &Config) -> anyhow::Result<Arc<Backends>> {
-    let pool = &config.pool;
-    let kernel = Kernel::probe_leaving(&pool.without, MAPPINGS_PER_PROGRAM * config.code.loaded);
-    for feature in Feature::ALL.into_iter().filter(|&feature| !kernel.has(feature)) {
-        tracing::info!(feature = %serde_json::json!(feature), "doing without a kernel feature");
-    }
-    let options = Options {
-        workers: config.workers,
-        cleaning: pool.cleaning,
-        batch: pool.batch,
-        keep_slot_bytes: pool.keep_slot_mib << 20,
-        kept: Budget::new(pool.keep_total_mib << 20),
-        ..Options::new(kernel, pool.slots)
-    };
-    let usual = BackendId::named(&config.backend).map_err(anyhow::Error::msg)?;
-    let backends = Backends::open(&options, usual);
-    backends.get(usual).map_err(anyhow::Error::msg)?;
-    BackendId::all()
-        .filter_map(|id| backends.get(id).err())
-        .for_each(|reason| tracing::warn!("{reason}"));
-    Ok(Arc::new(backends))
 }
 
 fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Name>) {
     let hello = admin.registry.catalog().function(Name::DEFAULT_TENANT, seed::HELLO).cloned();
     let example = match (fallback, hello) {
         (None, Some(hello)) => {
-            admin.config.routing.url_of(admin.public, &hello.state.tenant, &hello.state.name)
+            admin.config.url_of(admin.public, &hello.state.tenant, &hello.state.name)
         }
         _ => format!("{}/", address.url),
     };
     let (admin_url, data) = (&address.admin_url, folder.path().display());
+    let token = match std::env::var_os("BERTH_ADMIN_TOKEN").filter(|token| !token.is_empty()) {
+        Some(_) => "its token is BERTH_ADMIN_TOKEN".to_owned(),
+        None => format!("its token is in {}", folder.token().display()),
+    };
     // A closed standard output is no reason not to serve.
     let _ = writeln!(
         std::io::stdout(),
-        "Berth is serving.\n  Try:        {example}\n  Admin API:  {admin_url}\n  Data:       {data}"
+        "Berth is serving.\n  Try:        {example}\n  Dashboard:  {admin_url}/ ({token})\n  Data:       {data}"
     );
 }
 
@@ -158,6 +181,15 @@ async fn warm(admin: Arc<Admin>, backlog: Backlog) {
         *phase = Phase::Ready;
     }
     admin.registry.warm(backlog.rest, false).await;
+}
+
+async fn sample(admin: Arc<Admin>) {
+    let mut ticks = interval_at(Instant::now() + timeline::PERIOD, timeline::PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        admin.timeline.sample(&admin.reading());
+    }
 }
 
 async fn sweep(backends: Arc<Backends>, idle: Duration) {
@@ -174,9 +206,23 @@ async fn stop_signal([terminate, interrupt]: &mut [Signal; 2]) {
     }
 }
 
+/// Fails readiness, serves on for `shutdown_delay_ms`, and then drains for up to `shutdown_ms`.
+async fn wind_down(admin: &Admin, listening: &Listening, schedules: JoinHandle<()>) {
+    let Config { shutdown_delay_ms, shutdown_ms, .. } = *admin.config;
+    *admin.phase.lock() = Phase::Stopping;
+    if shutdown_delay_ms > 0 {
+        tracing::info!(shutdown_delay_ms, "stopping: not ready, but still accepting");
+        tokio::time::sleep(Duration::from_millis(shutdown_delay_ms)).await;
+    }
+    schedules.abort();
+    tracing::info!("stopping: no new connections; waiting for the requests in flight");
+    if timeout(Duration::from_millis(shutdown_ms), drain(admin, listening)).await.is_err() {
+        tracing::warn!("cutting off requests after shutdown_ms");
+    }
+}
+
 /// Waits for the open connections, for guests that work on after responding, and for deploys.
 async fn drain(admin: &Admin, listening: &Listening) {
-    *admin.phase.lock() = Phase::Stopping;
     listening.close();
     while listening.connections() + admin.admission.usage().slots > 0
         || admin.deploys.try_write().is_err()

@@ -6,21 +6,28 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
+use crate::backends::BackendId;
 use crate::config::Config;
 use crate::name::Name;
-use crate::registry::{Actor, Deploy, Digest, Precondition, Registry, Target, TenantChange};
+use crate::registry::{
+    Actor, AssetChange, Deploy, Digest, Precondition, Registry, Target, TenantChange,
+};
 
 pub(super) const HELLO: &str = "hello";
 
+pub(super) fn hello_artifact() -> anyhow::Result<Vec<u8>> {
+    Ok(wat::parse_str(include_str!("hello.wat"))?)
+}
+
 /// Gives a new data folder the default tenant and its hello.
-pub(super) async fn hello(registry: &Arc<Registry>) -> anyhow::Result<()> {
+pub(super) async fn hello(registry: &Arc<Registry>, backend: BackendId) -> anyhow::Result<()> {
     // They are its first two changes, between which a crash may have come.
     if registry.changes().await? >= 2 {
         return Ok(());
     }
-    let (name, artifact) =
-        (HELLO.parse().map_err(anyhow::Error::msg)?, wat::parse_str(include_str!("hello.wat"))?);
-    deploy(registry, name, &artifact, json!({})).await.context("cannot deploy the built-in hello")
+    let (name, artifact) = (HELLO.parse().map_err(anyhow::Error::msg)?, hello_artifact()?);
+    let deployed = deploy(registry, name, &artifact, json!({"backend": backend.name()}));
+    deployed.await.context("cannot deploy the built-in hello")
 }
 
 /// Deploys `path` for the default tenant, unless it is serving already, and returns its name.
@@ -29,14 +36,7 @@ pub(super) async fn file(
     path: &Path,
     config: &Config,
 ) -> anyhow::Result<Name> {
-    let artifact =
-        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let limit = config.limits.artifact_mib;
-    ensure!(
-        artifact.len() <= limit << 20,
-        "{} is larger than the {limit} MiB of limits.artifact_mib",
-        path.display()
-    );
+    let artifact = read(path, config)?;
     let name = Name::of_file(path).or_else(|_| "main".parse()).map_err(anyhow::Error::msg)?;
     let function = registry.catalog().function(Name::DEFAULT_TENANT, name.as_str()).cloned();
     let serving: Vec<_> = function.iter().flat_map(|function| function.serving()).collect();
@@ -56,6 +56,18 @@ pub(super) async fn file(
     Ok(name)
 }
 
+pub(super) fn read(path: &Path, config: &Config) -> anyhow::Result<Vec<u8>> {
+    let artifact =
+        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let limit = config.limits.artifact_mib;
+    ensure!(
+        artifact.len() <= limit << 20,
+        "{} is larger than the {limit} MiB of limits.artifact_mib",
+        path.display()
+    );
+    Ok(artifact)
+}
+
 async fn deploy(
     registry: &Arc<Registry>,
     name: Name,
@@ -65,7 +77,7 @@ async fn deploy(
     let tenant = Name::default_tenant();
     if registry.tenant(&tenant).is_err() {
         registry
-            .change_tenant(&Actor::Server, tenant.clone(), TenantChange::Put(json!({})))
+            .change_tenant(&Actor::Server, tenant.clone(), TenantChange::Put(json!({})), false)
             .await?;
     }
     let mut upload = registry.upload()?;
@@ -74,6 +86,7 @@ async fn deploy(
     let deploy = Deploy {
         target,
         artifact: Some(upload.finish().await?),
+        assets: AssetChange::Keep,
         settings,
         base: None,
         activate: true,

@@ -66,6 +66,11 @@ impl GuestLog {
         }
     }
 
+    /// Logs a line of Berth's own. It may quote the guest, so secrets are hidden in it too.
+    pub fn note(&self, release: &Release, text: &str) {
+        self.record(release, "berth", None, &release.secrets.mask.hide(text, false));
+    }
+
     /// Logs what is left, and the failure if there was one.
     pub fn close(&mut self, release: &Release, failure: Option<&Failure>) {
         self.flush(release, failure.is_some());

@@ -2,14 +2,17 @@
 
 use berth_pool::{BATCH_BUCKETS, Stats};
 use berth_sandbox::{ErrorKind, Obstacle, Renewal};
-use berth_scheduler::Usage;
+use berth_scheduler::Capacity;
 use prometheus::TextEncoder;
 use prometheus::proto::{
     Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
 };
 
-use super::recorder::{BOUNDS_US, BackendCounts, Durations, Phases, Recorder, Renewals};
-use crate::backends::{BackendId, Backends};
+use super::recorder::{
+    BOUNDS_US, BackendCounts, Durations, Phases, Recorder, Renewals, backend_label,
+};
+use super::timeline::Reading;
+use crate::backends::REGISTERED;
 use crate::name::Name;
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
@@ -42,6 +45,14 @@ const FUNCTION_RENEWALS: Family = Family(
 );
 const QUEUED: Family =
     Family("berth_queued_requests", "Requests that wait for a slot or for memory.");
+const QUEUED_LIMIT: Family = Family("berth_queued_requests_limit", "How many may wait for them.");
+const RUNNABLE: Family = Family("berth_runnable_sandboxes", "Sandboxes that wait for a core.");
+const WORKERS: Family = Family("berth_workers", "Threads that run guests.");
+const SLOTS_USED: Family =
+    Family("berth_slots_used", "Slots that admitted requests hold, on all backends.");
+const SLOTS_LIMIT: Family = Family("berth_slots_limit", "How many slots they may hold.");
+const MEMORY_LIMIT: Family =
+    Family("berth_memory_limit_bytes", "The most that live sandboxes may be charged.");
 const MEMORY: Family = Family("berth_memory_bytes", "Memory charged to live sandboxes.");
 const LOADED: Family = Family("berth_loaded_programs", "Artifacts whose code is in memory.");
 const LOADED_BYTES: Family = Family("berth_loaded_bytes", "The code and images of those.");
@@ -52,29 +63,33 @@ const DROPPED: Family = Family(
 
 /// What is read from outside the recorder.
 pub struct Gauges {
-    pub usage: Usage,
+    pub reading: Reading,
+    pub capacity: Capacity,
     pub dropped_records: usize,
     /// How many programs are loaded, and their bytes.
     pub loaded: (usize, usize),
 }
 
-pub fn render(
-    recorder: &Recorder,
-    backends: &Backends,
-    gauges: &Gauges,
-) -> prometheus::Result<String> {
-    let mut page = Page::default();
-    for (index, name) in BackendId::all().map(BackendId::name).chain(["none"]).enumerate() {
+pub fn render(recorder: &Recorder, gauges: &Gauges) -> prometheus::Result<String> {
+    let (mut page, Gauges { reading, capacity, .. }) = (Page::default(), gauges);
+    for index in 0..=REGISTERED.len() {
+        let name = backend_label(index);
         let workers: Vec<_> =
             recorder.shards.iter().map(|shard| shard.0.lock().backends[index].0).collect();
         page.requests(name, &workers);
-        if let Some(Ok(backend)) = BackendId::all().nth(index).map(|id| backends.get(id)) {
-            page.sandboxes(name, &workers, &backend.stats());
+        if let Some((_, pool)) = reading.pools.iter().find(|(backend, _)| *backend == name) {
+            page.sandboxes(name, &workers, pool);
         }
     }
     page.functions(recorder, None);
-    page.gauge(&QUEUED, &[], gauges.usage.queue);
-    page.gauge(&MEMORY, &[], gauges.usage.memory_bytes);
+    page.gauge(&WORKERS, &[], recorder.shards.len());
+    page.gauge(&RUNNABLE, &[], reading.runnable);
+    page.gauge(&QUEUED, &[], reading.usage.queue);
+    page.gauge(&QUEUED_LIMIT, &[], capacity.queue);
+    page.gauge(&SLOTS_USED, &[], reading.usage.slots);
+    page.gauge(&SLOTS_LIMIT, &[], capacity.slots);
+    page.gauge(&MEMORY, &[], reading.usage.memory_bytes);
+    page.gauge(&MEMORY_LIMIT, &[], capacity.memory_bytes);
     page.gauge(&LOADED, &[], gauges.loaded.0);
     page.gauge(&LOADED_BYTES, &[], gauges.loaded.1);
     page.counter(&DROPPED, &[], gauges.dropped_records as f64);

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 use berth_sandbox::{ErrorKind, Obstacle, Renewal};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::interval::{Interval, Tally};
+use super::notable::{self, Ending, NotableRequests};
 use super::series::{Index, Place};
 use super::window::Window;
 use crate::backends::REGISTERED;
 use crate::config;
-use crate::registry::Release;
+use crate::registry::{FunctionState, Release};
 
 /// The upper bounds of the duration histograms, in microseconds.
 pub(super) const BOUNDS_US: [u32; 21] = [
@@ -18,7 +20,7 @@ pub(super) const BOUNDS_US: [u32; 21] = [
 ];
 
 /// Where a request's time went. `start` and `run` include any waiting between slices.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Phases {
     pub queue: Duration,
     pub start: Duration,
@@ -28,6 +30,16 @@ pub struct Phases {
 
 impl Phases {
     pub(super) const NAMES: [&str; 4] = ["queue", "start", "run", "reset"];
+
+    /// From the request's arrival to its guest's end.
+    pub(super) fn until_the_end(&self) -> Duration {
+        self.queue + self.start + self.run
+    }
+}
+
+/// The label of a position among a shard's backends.
+pub(super) fn backend_label(index: usize) -> &'static str {
+    REGISTERED.get(index).map_or("none", |backend| backend.name)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -91,12 +103,22 @@ pub(super) struct Shard {
     pub backends: [(BackendCounts, Window); REGISTERED.len() + 1],
     /// By series. It may be shorter than the list of them.
     functions: Vec<FunctionCounts>,
+    interval: Interval,
 }
 
 impl Shard {
     pub fn function(&self, place: Place) -> Option<&FunctionCounts> {
         self.functions.get(place.index).filter(|counts| counts.serial == place.serial)
     }
+
+    fn tally(&mut self, release: Option<&Release>) -> &mut Tally {
+        let tenant = release.map(|release| &release.function.series.tenant);
+        self.interval.tally(tenant, position(release))
+    }
+}
+
+fn position(release: Option<&Release>) -> usize {
+    release.map_or(REGISTERED.len(), |release| release.backend().index())
 }
 
 #[derive(Default)]
@@ -124,6 +146,24 @@ impl Recorder {
     pub fn on(&self, worker: usize) -> WorkerRecorder<'_> {
         WorkerRecorder { recorder: self, worker }
     }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        self.config.enabled
+    }
+
+    /// What all workers have counted since the last call.
+    pub(super) fn take_interval(&self) -> Interval {
+        let mut all = Interval::default();
+        for shard in &self.shards {
+            let taken = std::mem::take(&mut shard.0.lock().interval);
+            all.add(&taken);
+        }
+        all
+    }
+
+    pub fn notable<'a>(&self, of: impl Iterator<Item = &'a FunctionState>) -> NotableRequests {
+        notable::report(of, self.origin.elapsed())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -143,15 +183,19 @@ impl WorkerRecorder<'_> {
     ) {
         let Some(mut shard) = self.shard() else { return };
         let now = now - self.recorder.origin;
-        let (counts, window) = &mut shard.backends
-            [release.map_or(REGISTERED.len(), |release| release.backend().index())];
+        let (counts, window) = &mut shard.backends[position(release)];
         *outcome.map_or_else(|kind| &mut counts.failed[kind as usize], |()| &mut counts.ok) += 1;
         counts.latency.record(latency);
-        window.record(now, latency, outcome.is_err());
+        window.newest(now).record(latency, outcome.is_err());
+        let tally = shard.tally(release);
+        tally.latencies.record(latency);
+        if let Err(kind) = outcome {
+            tally.failed[kind as usize] += 1;
+        }
         if let Some(release) = release {
             let counts = self.function(&mut shard, release);
             counts.requests += 1;
-            counts.window.record(now, latency, outcome.is_err());
+            counts.window.newest(now).record(latency, outcome.is_err());
         }
     }
 
@@ -160,24 +204,40 @@ impl WorkerRecorder<'_> {
         let Some(mut shard) = self.shard() else { return };
         shard.backends[release.backend().index()].0.preemptions += u64::from(preempted);
         self.function(&mut shard, release).cpu += cpu;
+        let tally = shard.tally(Some(release));
+        tally.cpu += cpu;
+        tally.preemptions += u64::from(preempted);
     }
 
     /// A sandbox has been cleaned.
-    pub fn sandbox(self, release: &Release, phases: &Phases, renewal: Renewal) {
+    pub fn sandbox(self, release: &Release, ending: &Ending<'_>, renewal: Renewal, now: Instant) {
         let Some(mut shard) = self.shard() else { return };
-        self.function(&mut shard, release).renewals.record(renewal);
-        let BackendCounts { phases: histograms, renewals, .. } =
-            &mut shard.backends[release.backend().index()].0;
-        renewals.record(renewal);
-        for (histogram, duration) in
-            histograms.iter_mut().zip([phases.queue, phases.start, phases.run, phases.reset])
-        {
-            histogram.record(duration);
+        let (now, Phases { queue, start, run, reset }) =
+            (now - self.recorder.origin, *ending.phases);
+        let function = self.function(&mut shard, release);
+        function.renewals.record(renewal);
+        function.window.newest(now).cpu += ending.cpu;
+
+        let (counts, window) = &mut shard.backends[release.backend().index()];
+        counts.renewals.record(renewal);
+        window.newest(now).cpu += ending.cpu;
+        let phases = [queue, start, run, reset];
+        counts.phases.iter_mut().zip(phases).for_each(|(histogram, time)| histogram.record(time));
+
+        let tally = shard.tally(Some(release));
+        tally.sandboxes += 1;
+        tally.phases.iter_mut().zip(phases).for_each(|(total, time)| *total += time);
+    }
+
+    /// A request for `release` is over, whether or not it got a sandbox.
+    pub fn ended(self, release: &Release, ending: &Ending<'_>, now: Instant) {
+        if self.recorder.is_enabled() {
+            release.function.notable.consider(release, ending, now - self.recorder.origin);
         }
     }
 
     fn shard(&self) -> Option<MutexGuard<'_, Shard>> {
-        self.recorder.config.enabled.then(|| self.recorder.shards[self.worker].0.lock())
+        self.recorder.is_enabled().then(|| self.recorder.shards[self.worker].0.lock())
     }
 
     fn function<'s>(self, shard: &'s mut Shard, release: &Release) -> &'s mut FunctionCounts {

@@ -1,6 +1,6 @@
 //! Which functions have counters of their own. Their number is capped, and the rest share one set.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -17,17 +17,41 @@ pub(super) struct Place {
     pub serial: u64,
 }
 
+/// Whether a function's requests can be told from the others'.
+pub(super) enum Standing {
+    /// It has had none.
+    Unused,
+    Counted(Place),
+    Shared,
+}
+
+/// One tenant's series. The serial tells it from a deleted tenant of the same name.
+#[derive(Clone)]
+pub struct TenantSeries {
+    pub(super) serial: u64,
+    pub(super) name: Name,
+}
+
+impl TenantSeries {
+    pub fn new(name: &Name) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { serial: NEXT.fetch_add(1, Relaxed), name: name.clone() }
+    }
+}
+
 /// One function's series, which gets its place at the first request.
 pub struct Series {
-    labels: [Name; 2],
+    pub(super) tenant: TenantSeries,
+    function: Name,
     place: OnceLock<Place>,
     retired: AtomicBool,
 }
 
 impl Series {
-    pub fn new(tenant: &Name, function: &Name) -> Self {
+    pub fn new(tenant: &TenantSeries, function: &Name) -> Self {
         Self {
-            labels: [tenant.clone(), function.clone()],
+            tenant: tenant.clone(),
+            function: function.clone(),
             place: OnceLock::new(),
             retired: false.into(),
         }
@@ -70,14 +94,22 @@ impl Index {
         })
     }
 
+    pub fn standing(&self, series: &Series) -> Standing {
+        match series.place.get() {
+            None => Standing::Unused,
+            Some(place) if place.index == self.cap => Standing::Shared,
+            Some(place) => Standing::Counted(*place),
+        }
+    }
+
     /// The places and labels of one tenant's functions, or of all.
     pub fn list(&self, tenant: Option<&Name>) -> Vec<(Place, [String; 2])> {
         let places = self.places.lock().clone();
         let shown = |(index, (serial, series)): (usize, (u64, Weak<Series>))| {
             let series = series.upgrade().filter(|series| !series.retired.load(Relaxed))?;
-            let labels = series.labels.each_ref().map(Name::to_string);
+            let labels = [&series.tenant.name, &series.function].map(Name::to_string);
             tenant
-                .is_none_or(|tenant| *tenant == series.labels[0])
+                .is_none_or(|tenant| *tenant == series.tenant.name)
                 .then_some((Place { index, serial }, labels))
         };
         let other = (Place { index: self.cap, serial: 0 }, [OTHER; 2].map(str::to_owned));

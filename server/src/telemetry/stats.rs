@@ -1,12 +1,16 @@
-//! The document behind `/v1/stats`.
+//! The figures of the last minute, for backends and for functions.
+
+use std::time::Duration;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::recorder::{Recorder, Shard};
-use super::window::{self, Sample, Window};
+use super::series::{Series, Standing};
+use super::window::{self, Part, Window};
 use crate::backends::BackendId;
 use crate::name::Name;
+use crate::time::milliseconds;
 
 #[derive(Serialize, ToSchema)]
 pub struct Stats {
@@ -33,11 +37,13 @@ struct FunctionStats {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Figures {
+pub struct Figures {
     requests: u64,
     errors: u64,
     /// Requests each second.
     rate: f64,
+    /// That of the guests that ended.
+    cpu_ms: f64,
     p50_ms: f64,
     p90_ms: f64,
     p99_ms: f64,
@@ -45,33 +51,84 @@ struct Figures {
     max_ms: f64,
 }
 
+/// What can be told of a function without merging its histograms.
+#[derive(Default)]
+pub struct Counts {
+    pub requests: u64,
+    pub errors: u64,
+    pub cpu: Duration,
+    pub slowest_us: u64,
+}
+
+/// The last minute, as of one moment.
+pub struct Recent<'a> {
+    recorder: &'a Recorder,
+    now: Duration,
+    pub window_s: f64,
+}
+
+impl<'a> Recent<'a> {
+    pub fn now(recorder: &'a Recorder) -> Self {
+        let now = recorder.origin.elapsed();
+        Self { recorder, now, window_s: window::span(now).as_secs_f64() }
+    }
+
+    pub fn counts(&self, series: &Series) -> Counts {
+        let mut counts = Counts::default();
+        if let Standing::Counted(place) = self.recorder.series.standing(series) {
+            self.visit(&|shard| Some(&shard.function(place)?.window), |part| {
+                counts.requests += part.latencies.count();
+                counts.errors += part.errors;
+                counts.cpu += part.cpu;
+                counts.slowest_us = counts.slowest_us.max(part.latencies.max_us());
+            });
+        }
+        counts
+    }
+
+    /// `None` if its requests are not counted by themselves.
+    pub fn figures(&self, series: &Series) -> Option<Figures> {
+        let place = match self.recorder.series.standing(series) {
+            _ if !self.recorder.is_enabled() => return None,
+            Standing::Shared => return None,
+            Standing::Unused => None,
+            Standing::Counted(place) => Some(place),
+        };
+        Some(self.merge(&|shard| Some(&shard.function(place?)?.window)))
+    }
+
+    /// A worker's lock is taken for one series at a time, so that the worker never waits long.
+    fn visit(&self, pick: &dyn Fn(&Shard) -> Option<&Window>, mut visit: impl FnMut(&Part)) {
+        for shard in &self.recorder.shards {
+            pick(&shard.0.lock()).inspect(|window| window.parts(self.now).for_each(&mut visit));
+        }
+    }
+
+    fn merge(&self, pick: &dyn Fn(&Shard) -> Option<&Window>) -> Figures {
+        let mut total = Part::default();
+        self.visit(pick, |part| total.add(part));
+        let Part { latencies, errors, cpu } = total;
+        let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] =
+            [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| latencies.quantile_ms(quantile));
+        let (requests, cpu_ms) = (latencies.count(), milliseconds(cpu));
+        let rate = requests as f64 / self.window_s;
+        Figures { requests, errors, rate, cpu_ms, p50_ms, p90_ms, p99_ms, p999_ms, max_ms }
+    }
+}
+
 /// For one `tenant`, the backends are left out, since they tell of the others' traffic.
 pub fn report(recorder: &Recorder, tenant: Option<&Name>) -> Stats {
-    let now = recorder.origin.elapsed();
-    let window_s = window::span(now).as_secs_f64();
-    // A worker's lock is taken for one series at a time, so that the worker never waits long.
-    let figures = |pick: &dyn Fn(&Shard) -> Option<&Window>| {
-        let mut total = Sample::default();
-        for shard in &recorder.shards {
-            pick(&shard.0.lock()).inspect(|window| window.add_to(now, &mut total));
-        }
-        let Sample { latencies, errors } = total;
-        let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] = [0.5, 0.9, 0.99, 0.999, 1.0]
-            .map(|quantile| latencies.value_at_quantile(quantile) as f64 / 1000.0);
-        let (requests, rate) = (latencies.len(), latencies.len() as f64 / window_s);
-        Figures { requests, errors, rate, p50_ms, p90_ms, p99_ms, p999_ms, max_ms }
-    };
-
+    let recent = Recent::now(recorder);
     let backends = BackendId::all().filter(|_| tenant.is_none()).map(|id| BackendStats {
         backend: id.name(),
-        figures: figures(&|shard| Some(&shard.backends[id.index()].1)),
+        figures: recent.merge(&|shard| Some(&shard.backends[id.index()].1)),
     });
     let functions =
         recorder.series.list(tenant).into_iter().map(|(place, [tenant, function])| FunctionStats {
             tenant,
             function,
-            figures: figures(&|shard| Some(&shard.function(place)?.window)),
+            figures: recent.merge(&|shard| Some(&shard.function(place)?.window)),
         });
     let functions = functions.filter(|function| function.figures.requests > 0).collect();
-    Stats { window_s, backends: backends.collect(), functions }
+    Stats { window_s: recent.window_s, backends: backends.collect(), functions }
 }

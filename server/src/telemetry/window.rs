@@ -10,24 +10,66 @@ const PARTS: u64 = 6;
 /// Values are microseconds, kept to within 1%.
 const DIGITS: u8 = 2;
 
-#[derive(Default)]
-pub(super) struct Window {
-    parts: Vec<(u64, Sample)>,
-}
+pub(super) struct Latencies(Histogram<u32>);
 
-#[derive(Clone)]
-pub(super) struct Sample {
-    pub latencies: Histogram<u32>,
-    pub errors: u64,
-}
-
-impl Default for Sample {
+impl Default for Latencies {
     fn default() -> Self {
         // It grows to fit the slowest request, so that a quick function's stays small.
-        Self {
-            latencies: Histogram::new(DIGITS).expect("two digits are a valid precision"),
-            errors: 0,
-        }
+        Self(Histogram::new(DIGITS).expect("two digits are a valid precision"))
+    }
+}
+
+impl Latencies {
+    pub fn record(&mut self, latency: Duration) {
+        // Growing cannot fail for any value of this size.
+        let _ = self.0.record(u32::try_from(latency.as_micros()).unwrap_or(u32::MAX).into());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let _ = self.0.add(&other.0);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    pub fn max_us(&self) -> u64 {
+        self.0.max()
+    }
+
+    pub fn quantile_ms(&self, quantile: f64) -> f64 {
+        self.0.value_at_quantile(quantile) as f64 / 1000.0
+    }
+
+    /// Each value in microseconds, in order, with its count.
+    pub fn recorded(&self) -> impl Iterator<Item = (u64, u32)> {
+        self.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Window {
+    parts: Vec<(u64, Part)>,
+}
+
+#[derive(Default)]
+pub(super) struct Part {
+    pub latencies: Latencies,
+    pub errors: u64,
+    /// That of the guests that ended.
+    pub cpu: Duration,
+}
+
+impl Part {
+    pub fn record(&mut self, latency: Duration, failed: bool) {
+        self.latencies.record(latency);
+        self.errors += u64::from(failed);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.latencies.add(&other.latencies);
+        self.errors += other.errors;
+        self.cpu += other.cpu;
     }
 }
 
@@ -41,26 +83,17 @@ pub(super) fn span(now: Duration) -> Duration {
 }
 
 impl Window {
-    pub fn record(&mut self, now: Duration, latency: Duration, failed: bool) {
+    pub fn newest(&mut self, now: Duration) -> &mut Part {
         let current = part_at(now);
         if self.parts.last().is_none_or(|(part, _)| *part < current) {
             self.parts.retain(|(part, _)| part + PARTS > current);
-            self.parts.push((current, Sample::default()));
+            self.parts.push((current, Part::default()));
         }
-        if let Some((_, sample)) = self.parts.last_mut() {
-            // Growing cannot fail for any value of this size.
-            let _ = sample
-                .latencies
-                .record(u32::try_from(latency.as_micros()).unwrap_or(u32::MAX).into());
-            sample.errors += u64::from(failed);
-        }
+        &mut self.parts.last_mut().expect("there is one now").1
     }
 
-    pub fn add_to(&self, now: Duration, total: &mut Sample) {
-        for (_, sample) in self.parts.iter().filter(|(part, _)| part + PARTS > part_at(now)) {
-            let _ = total.latencies.add(&sample.latencies);
-            total.errors += sample.errors;
-        }
+    pub fn parts(&self, now: Duration) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(move |(part, _)| part + PARTS > part_at(now)).map(|(_, part)| part)
     }
 }
 
@@ -72,12 +105,12 @@ mod tests {
     fn a_request_counts_for_a_minute() {
         let at = Duration::from_secs;
         let mut window = Window::default();
-        window.record(at(5), Duration::from_millis(900), true);
-        window.record(at(30), Duration::from_millis(2), false);
+        window.newest(at(5)).record(Duration::from_millis(900), true);
+        window.newest(at(30)).record(Duration::from_millis(2), false);
         let read = |now| {
-            let mut total = Sample::default();
-            window.add_to(at(now), &mut total);
-            (total.latencies.len(), total.errors, total.latencies.max() / 100_000)
+            let mut total = Part::default();
+            window.parts(at(now)).for_each(|part| total.add(part));
+            (total.latencies.count(), total.errors, total.latencies.max_us() / 100_000)
         };
         assert_eq!([read(59), read(60), read(90)], [(2, 1, 9), (1, 0, 0), (0, 0, 0)]);
         assert_eq!([span(at(7)), span(at(59)), span(at(60))], [at(7), at(59), at(50)]);

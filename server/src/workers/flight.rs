@@ -1,19 +1,59 @@
 //! The part of a request that its connection, its guest and its wakers all share.
 
 use std::sync::{Arc, OnceLock};
-use std::task::Wake;
+use std::task::{Context, Wake};
+use std::time::{Duration, Instant};
 
-use berth_sandbox::{Environment, ErrorKind, Failure, Services, Stream};
+use berth_sandbox::storage::Storage;
+use berth_sandbox::{
+    Bare, Clock, Environment, ErrorKind, Failure, Pending, RequestBody, Services, Stream,
+};
 use berth_scheduler::{Denial, Permit, Reason};
+use berth_system::Session;
+use berth_system::files::Assets;
 use parking_lot::Mutex;
 
-use super::{Task, Worker};
+use super::{Switchboard, Task, Worker};
 use crate::registry::Release;
 use crate::telemetry::GuestLog;
 
+/// What is buffered for a call to another function, in both directions, while the caller has it open.
+const CALL_BYTES: usize = 512 << 10;
+
+/// Where a request stands in a chain of calls.
+#[derive(Clone, Copy)]
+pub struct Lineage {
+    /// How many calls led to it.
+    pub depth: usize,
+    pub deadline: Instant,
+    /// Whether that is a caller's, which comes before its own.
+    pub inherited: bool,
+}
+
+impl Lineage {
+    pub fn new(deadline: Instant, caller: Option<Self>) -> Self {
+        match caller {
+            Some(caller) => Self {
+                depth: caller.depth + 1,
+                deadline: deadline.min(caller.deadline),
+                inherited: caller.deadline < deadline,
+            },
+            None => Self { depth: 0, deadline, inherited: false },
+        }
+    }
+}
+
 pub struct Flight {
     pub release: Arc<Release>,
+    pub lineage: Lineage,
     home: Arc<Worker>,
+    assets: Option<Arc<Assets>>,
+    clock: Option<Arc<Clock>>,
+    /// Most components never ask for it.
+    session: OnceLock<Arc<Session>>,
+    storage: OnceLock<Option<Box<dyn Storage>>>,
+    /// What each open call holds a clone of, and how many at once have been paid for.
+    calls: Mutex<Option<(Arc<()>, usize)>>,
     pub(super) permit: Mutex<Option<Permit>>,
     pub(super) log: Mutex<GuestLog>,
     verdict: OnceLock<Failure>,
@@ -31,13 +71,21 @@ struct Rest {
 impl Flight {
     pub fn new(
         release: Arc<Release>,
+        assets: Option<Arc<Assets>>,
+        lineage: Lineage,
         home: Arc<Worker>,
         permit: Permit,
         log: GuestLog,
     ) -> Arc<Self> {
         Arc::new(Self {
+            clock: release.clock.start().map(Arc::new),
             release,
             home,
+            assets,
+            session: OnceLock::new(),
+            storage: OnceLock::new(),
+            lineage,
+            calls: Mutex::default(),
             permit: Mutex::new(Some(permit)),
             log: Mutex::new(log),
             verdict: OnceLock::new(),
@@ -57,6 +105,38 @@ impl Flight {
 
     pub(super) fn verdict(&self) -> Option<&Failure> {
         self.verdict.get()
+    }
+
+    /// Logs what its session has to say, and charges for its scratch folder. Adds to `cpu` the time
+    /// that other threads have spent for it.
+    pub(super) fn settle(&self, cpu: &mut Duration) -> Result<(), Failure> {
+        *cpu +=
+            self.storage.get().and_then(Option::as_deref).map_or(Duration::ZERO, Storage::take_cpu);
+        self.session.get().map_or(Ok(()), |session| self.take_report(session, cpu))
+    }
+
+    /// Charges for one more call, which counts as open while the result lives.
+    pub fn open_call(&self) -> Result<Arc<()>, Failure> {
+        let mut calls = self.calls.lock();
+        let (open, paid) = calls.get_or_insert_default();
+        if Arc::strong_count(open) > *paid {
+            self.reserve(CALL_BYTES)?;
+            *paid += 1;
+        }
+        Ok(open.clone())
+    }
+
+    /// Whether its guest has ended and been cleaned up after.
+    pub fn is_over(&self) -> bool {
+        self.permit.lock().is_none()
+    }
+
+    fn switchboard(&self) -> Option<Arc<dyn Switchboard>> {
+        self.home.crew.switchboard.get()?.upgrade()
+    }
+
+    pub(super) fn close_session(&self) {
+        self.session.get().inspect(|session| session.close());
     }
 
     /// Whether a wake has come since the last call.
@@ -124,8 +204,16 @@ impl Services for Flight {
         self.release.environment()
     }
 
+    fn clock(&self) -> Option<&Arc<Clock>> {
+        self.clock.as_ref()
+    }
+
     fn log(&self, stream: Stream, bytes: &[u8]) {
         self.log.lock().write(&self.release, stream, bytes);
+    }
+
+    fn note(&self, text: &str) {
+        self.log.lock().note(&self.release, text);
     }
 
     fn reserve(&self, bytes: usize) -> Result<(), Failure> {
@@ -134,5 +222,35 @@ impl Services for Flight {
             .as_ref()
             .map_or(Err(Denial::ServerMemory), |permit| permit.grow(bytes))
             .map_err(Self::denied)
+    }
+
+    fn session(&self) -> &Arc<Session> {
+        self.session.get_or_init(|| {
+            Session::new(
+                self.home.crew.system.clone(),
+                self.release.rights.clone(),
+                self.assets.clone(),
+                None,
+            )
+        })
+    }
+
+    fn drive(&self, context: &mut Context<'_>) {
+        self.session.get().inspect(|session| session.drive(context));
+    }
+
+    fn storage(&self) -> Option<&dyn Storage> {
+        self.storage.get_or_init(|| self.switchboard()?.storage(&self.release)).as_deref()
+    }
+
+    fn call(
+        &self,
+        function: &str,
+        request: http::Request<RequestBody>,
+    ) -> Pending<http::Response<RequestBody>> {
+        match self.switchboard() {
+            Some(switchboard) => switchboard.call(&self.home, self, function, request),
+            None => Bare::default().call(function, request),
+        }
     }
 }

@@ -7,12 +7,14 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use berth_sandbox::response::Writer;
-use berth_sandbox::{ErrorKind, Failure, Invocation, Obstacle, Program, Renewal, Sandbox, slice};
+use berth_sandbox::{
+    ErrorKind, Failure, Invocation, Obstacle, Program, Renewal, Sandbox, Services, slice,
+};
 use tokio::time::Sleep;
 use tracing::Span;
 
 use super::Flight;
-use crate::telemetry::{Phases, WorkerRecorder};
+use crate::telemetry::{Ending, Heading, Phases, WorkerRecorder};
 
 /// Why a job gave the worker back.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,11 +49,16 @@ pub struct Job {
     response: Writer,
     /// Set only for a guest that outlasts its first slice.
     alarm: Option<Pin<Box<Sleep>>>,
-    succeeded: Option<bool>,
+    /// Whether its last slice ended with the guest still at work.
+    preempted: bool,
+    outcome: Option<Result<(), Failure>>,
     /// It stays as it begins only if the cleaning panics.
     renewal: Renewal,
     started: Option<Instant>,
+    /// Spent on other threads, and not charged yet.
+    errands: Duration,
     phases: Phases,
+    heading: Heading,
     span: Span,
 }
 
@@ -62,6 +69,7 @@ impl Job {
         invocation: Invocation,
         response: Writer,
         arrived: Instant,
+        heading: Heading,
         span: Span,
     ) -> Box<Self> {
         Box::new(Self {
@@ -71,10 +79,13 @@ impl Job {
             sandbox: None,
             response,
             alarm: None,
-            succeeded: None,
+            preempted: false,
+            outcome: None,
             renewal: Renewal::NewInstance(Obstacle::Trap),
             started: None,
+            errands: Duration::ZERO,
             phases: Phases::default(),
+            heading,
             span,
         })
     }
@@ -84,7 +95,7 @@ impl Job {
         let Turn { worker, late, cpu, clean, idle } = turn;
         let span = self.span.clone();
         let _entered = span.enter();
-        if self.succeeded.is_none() {
+        if self.outcome.is_none() {
             let polled = catch_unwind(AssertUnwindSafe(|| self.poll(worker, late, cpu)));
             match polled.unwrap_or_else(|_| {
                 Err(ErrorKind::Trap.because("the host panicked; see the lines above"))
@@ -127,12 +138,15 @@ impl Job {
 
         let waker = Waker::from(flight.clone());
         flight.take_wake();
+        flight.clock().filter(|_| !self.preempted).inspect(|clock| clock.catch_up());
         let progress = loop {
             let polled = sandbox.poll(&mut self.response, &mut Context::from_waker(&waker));
+            let settled = flight.settle(&mut self.errands);
             alive()?;
             if let Poll::Ready(outcome) = polled {
                 return outcome.map(|()| None);
             }
+            settled?;
             if !flight.take_wake() {
                 self.response.flush();
                 break Progress::Waiting;
@@ -141,13 +155,14 @@ impl Job {
                 break Progress::Preempted;
             }
         };
+        self.preempted = progress == Progress::Preempted;
         self.set_alarm();
         alive().map(|()| Some(progress))
     }
 
     fn set_alarm(&mut self) {
         if self.alarm.is_none() {
-            let deadline = self.arrived + Duration::from_millis(self.flight.release.limits.wall_ms);
+            let deadline = self.flight.lineage.deadline;
             let alarm = self.alarm.insert(Box::pin(tokio::time::sleep_until(deadline.into())));
             let waker = Waker::from(Arc::new(Alarm(self.flight.clone())));
             if alarm.as_mut().poll(&mut Context::from_waker(&waker)).is_ready() {
@@ -161,9 +176,10 @@ impl Job {
         if let Some(permit) = flight.permit.lock().as_mut() {
             permit.land();
         }
+        flight.close_session();
         let outcome = self.response.close(outcome);
         flight.log.lock().close(&flight.release, outcome.as_ref().err());
-        self.succeeded = Some(outcome.is_ok());
+        self.outcome = Some(outcome);
         self.alarm = None;
 
         let started = self.started.unwrap_or(now);
@@ -193,18 +209,27 @@ impl Job {
     }
 
     pub(super) fn cpu_elsewhere(&mut self) -> Duration {
-        self.sandbox.as_mut().map_or(Duration::ZERO, |sandbox| sandbox.cpu_elsewhere())
+        let of_sandbox = self.sandbox.as_mut().map(|sandbox| sandbox.cpu_elsewhere());
+        std::mem::take(&mut self.errands) + of_sandbox.unwrap_or_default()
     }
 
     /// Gives the request's place to the next, once its slots really are free.
-    pub(super) fn finish(mut self: Box<Self>, recorder: WorkerRecorder<'_>, cpu: Duration) {
+    pub(super) fn finish(
+        mut self: Box<Self>,
+        recorder: WorkerRecorder<'_>,
+        cpu: Duration,
+        now: Instant,
+    ) {
         let release = &self.flight.release;
+        let failure = self.outcome.as_ref().and_then(|outcome| outcome.as_ref().err());
+        let ending = Ending { heading: &self.heading, phases: &self.phases, cpu, failure };
+        recorder.ended(release, &ending, now);
         if let Some(sandbox) = self.sandbox.take() {
             let _ = catch_unwind(AssertUnwindSafe(|| drop(sandbox)));
-            recorder.sandbox(release, &self.phases, self.renewal);
+            recorder.sandbox(release, &ending, self.renewal, now);
             release.ran(cpu, self.renewal);
         }
-        if self.succeeded == Some(true) {
+        if matches!(self.outcome, Some(Ok(()))) {
             release.forecast.learn(cpu);
         }
         self.span.record("berth.cpu_us", i64::try_from(cpu.as_micros()).unwrap_or(i64::MAX));
@@ -219,6 +244,10 @@ struct Alarm(Arc<Flight>);
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         let limit = self.0.release.limits.wall_ms;
-        self.0.kill(ErrorKind::WallLimit.because(format!("the request took more than {limit} ms")));
+        self.0.kill(ErrorKind::WallLimit.because(if self.0.lineage.inherited {
+            "its caller's time ran out".to_owned()
+        } else {
+            format!("the request took more than {limit} ms")
+        }));
     }
 }

@@ -3,31 +3,51 @@
 mod flight;
 mod job;
 mod pump;
-mod tick;
+mod stopwatch;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use berth_sandbox::storage::Storage;
+use berth_sandbox::{Pending, RequestBody, Tick};
 use berth_scheduler::{Policy, Reason, Scheduler};
+use berth_system::System;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-pub use self::flight::Flight;
+pub use self::flight::{Flight, Lineage};
 pub use self::job::Job;
-use self::tick::Tick;
 use crate::backends::Backends;
+use crate::registry::Release;
 use crate::telemetry::Recorder;
 
 type Task = berth_scheduler::Task<Box<Job>>;
+
+/// What a guest reaches of the rest of the server.
+pub trait Switchboard: Send + Sync {
+    /// As [`Services::call`](berth_sandbox::Services::call).
+    fn call(
+        self: Arc<Self>,
+        worker: &Arc<Worker>,
+        caller: &Flight,
+        function: &str,
+        request: http::Request<RequestBody>,
+    ) -> Pending<http::Response<RequestBody>>;
+
+    /// The stores of the tenant that `release` is of, unless it has been deleted.
+    fn storage(&self, release: &Release) -> Option<Box<dyn Storage>>;
+}
 
 /// What all workers share.
 struct Crew {
     scheduler: Scheduler<Box<Job>>,
     bells: Vec<Bell>,
     recorder: Arc<Recorder>,
+    system: Arc<System>,
+    switchboard: OnceLock<Weak<dyn Switchboard>>,
     origin: Instant,
 }
 
@@ -59,9 +79,19 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// For all workers, before their first request.
+    pub fn connect(&self, switchboard: Weak<dyn Switchboard>) {
+        let _ = self.crew.switchboard.set(switchboard);
+    }
+
     /// A moment as the scheduler and admission count time.
     pub fn time(&self, moment: Instant) -> Duration {
         moment.saturating_duration_since(self.crew.origin)
+    }
+
+    /// How many sandboxes wait for it.
+    pub fn waiting(&self) -> usize {
+        self.crew.scheduler.waiting(self.index)
     }
 
     /// Queues a new request here.
@@ -92,11 +122,14 @@ impl Workers {
         policy: Policy,
         backends: &Arc<Backends>,
         recorder: &Arc<Recorder>,
+        system: Arc<System>,
     ) -> anyhow::Result<Self> {
         let crew = Arc::new(Crew {
             scheduler: Scheduler::new(policy, count),
             bells: (0..count).map(|_| Bell::default()).collect(),
             recorder: recorder.clone(),
+            system,
+            switchboard: OnceLock::new(),
             origin: Instant::now(),
         });
         let mut workers = Self { all: Vec::new(), threads: Vec::new() };
@@ -106,9 +139,8 @@ impl Workers {
             let work = move || {
                 let runtime =
                     tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build();
-                match runtime
-                    .and_then(|runtime| Ok((runtime, Tick::install(policy.slice, backends)?)))
-                {
+                let tick = Tick::install(policy.slice, move |thread| backends.interrupt(thread));
+                match runtime.and_then(|runtime| Ok((runtime, tick?))) {
                     Err(error) => drop(started.send(Err(error))),
                     Ok((runtime, tick)) => {
                         let worker =

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use berth_sandbox::slice;
+use berth_sandbox::{Tick, slice};
 use berth_scheduler::Reason;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::oneshot;
 
 use super::job::{Progress, Turn};
-use super::tick::Tick;
+use super::stopwatch::Stopwatch;
 use super::{Task, Worker};
 
 pub(super) async fn run(worker: Arc<Worker>, tick: Tick, stop: oneshot::Receiver<()>) {
@@ -50,13 +49,13 @@ async fn pump(worker: &Arc<Worker>, tick: &Tick) {
     }
 }
 
-/// Runs `task`, and then further new requests of its tenant for as long as they come next.
+/// Runs `task`, and then further short requests of its tenant for as long as they come next.
 fn take_turn(worker: &Arc<Worker>, mut task: Task) {
     let scheduler = &worker.crew.scheduler;
-    let mut mark = thread_cpu();
+    let mut watch = Stopwatch::start();
     loop {
         // When nothing like it is waiting, a response goes out before its slot is cleaned.
-        let more = scheduler.has_arrival(worker.index, task.tenant());
+        let more = scheduler.has_fresh(worker.index, task.tenant());
         let progress = task.job.run(Turn {
             worker: worker.index,
             late: task.is_late(),
@@ -64,8 +63,7 @@ fn take_turn(worker: &Arc<Worker>, mut task: Task) {
             clean: more,
             idle: scheduler.waiting(worker.index) == 0,
         });
-        let before = std::mem::replace(&mut mark, thread_cpu());
-        let cpu = mark.saturating_sub(before) + task.job.cpu_elsewhere();
+        let cpu = watch.lap() + task.job.cpu_elsewhere();
         scheduler.charge(worker.index, &mut task, cpu);
         let recorder = worker.crew.recorder.on(worker.index);
         recorder.slice(&task.job.flight.release, cpu, progress == Progress::Preempted);
@@ -75,20 +73,15 @@ fn take_turn(worker: &Arc<Worker>, mut task: Task) {
             Progress::Waiting => task.job.flight.clone().park(worker, task),
             Progress::Done => {
                 let cpu = task.cpu();
-                task.job.finish(recorder, cpu);
+                task.job.finish(recorder, cpu, watch.now);
             }
         }
         if !more || slice::expired() {
             return;
         }
-        match scheduler.next(worker.index, worker.time(Instant::now()), false) {
+        match scheduler.next(worker.index, worker.time(watch.now), false) {
             Some(next) => task = next,
             None => return,
         }
     }
-}
-
-/// The time that this thread has really run, so that no tenant pays for another process's turn.
-fn thread_cpu() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

@@ -28,6 +28,9 @@ const ROUTES: &[(&str, &str, Needs, &str, u16)] = &[
     ("GET", "/v1/whoami", Needs::AnyToken, "", 200),
     ("GET", "/v1/backends", Needs::AnyToken, "", 200),
     ("GET", "/v1/stats", Needs::AnyToken, "", 200),
+    ("GET", "/v1/timeline", Needs::AnyToken, "", 200),
+    ("GET", "/v1/requests", Needs::AnyToken, "", 200),
+    ("GET", "/v1/functions", Needs::AnyToken, "", 200),
     ("GET", "/metrics", Needs::Metrics, "", 200),
     ("GET", "/v1/tenants", Needs::Overview, "", 200),
     ("GET", "/v1/tokens", Needs::Overview, "", 200),
@@ -45,6 +48,10 @@ const ROUTES: &[(&str, &str, Needs, &str, u16)] = &[
     ("GET", "{t}/tokens", Needs::Read, "", 200),
     ("POST", "{t}/tokens", Needs::Operator, "{}", 201),
     ("DELETE", "{t}/tokens/{id}", Needs::Operator, "", 204),
+    ("GET", "{t}/kv/{store}", Needs::Read, "", 200),
+    ("GET", "{t}/kv/{store}/{key}", Needs::Read, "", 200),
+    ("PUT", "{t}/kv/{store}/{key}", Needs::Write, "value", 200),
+    ("DELETE", "{t}/kv/{store}/{key}", Needs::Write, "", 204),
     ("GET", "{t}/functions", Needs::Read, "", 200),
     ("GET", "{fn}", Needs::Read, "", 200),
     ("PUT", "{fn}", Needs::Write, "artifact", 201),
@@ -83,6 +90,7 @@ impl Scene {
         server.deploy("victim", "hidden", &guests::silent_component("", ""), json!({})).get("/");
         server.admin("PATCH", "/v1/tenants/victim/functions/hidden", "{}").expect(200);
         server.admin("PUT", "/v1/tenants/victim/functions/hidden/secrets/KEY", SECRET).expect(201);
+        server.admin("PUT", "/v1/tenants/victim/kv/default/kept", "value").expect(201);
         let ids = [None, Some("victim")].map(|tenant| server.token_for(tenant, json!({})).id);
         Self { server, ids }
     }
@@ -96,6 +104,7 @@ impl Scene {
         let id = &self.ids[usize::from(path.starts_with("{t}"))];
         let path = template(path).replace("{tenant}", tenant).replace("{function}", function);
         let path = path.replace("{id}", id).replace("{version}", "1").replace("{name}", "KEY");
+        let path = path.replace("{store}", "default").replace("{key}", "kept");
         let body = if body == "artifact" { guests::silent_component("", "") } else { body.into() };
         let response = match token {
             Some(token) => self.server.bearing(token, method, &path),

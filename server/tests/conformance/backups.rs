@@ -14,6 +14,12 @@ fn restore(launch: &Launch, backup: &Path, flags: &[&str]) -> Output {
     run(berth(launch.home()).arg("restore").arg(backup).args(["--data", "data"]).args(flags))
 }
 
+/// A verdict is kept with the compiled code, which a backup leaves out.
+fn without_verdict(mut record: Value) -> Value {
+    record["verification"].take();
+    record
+}
+
 #[test]
 fn a_restored_backup_serves_the_same_functions_with_their_secrets() {
     let server = Launch::new().start();
@@ -30,7 +36,7 @@ fn a_restored_backup_serves_the_same_functions_with_their_secrets() {
     // A later key opens it too, since the file keeps the earlier ones.
     let records = |server: &Server| {
         [&format!("{PROBE}/versions"), "/v1/tenants", "/v1/usage", "/v1/tenants/acme/audit"]
-            .map(|path| server.list(path))
+            .map(|path| Vec::from_iter(server.list(path).into_iter().map(without_verdict)))
     };
     server.admin("POST", "/v1/secrets/rotate", "").expect(200);
 

@@ -6,7 +6,7 @@ use crate::matrix::Target;
 use crate::rig::guests::{self, core_module, silent_component};
 use crate::rig::{Launch, MIB, Server, multipart};
 
-matrix! {
+matrix! { wasm:
     what_is_not_an_http_component_is_refused,
     an_import_that_we_lack_is_named,
     memory_above_the_limit_at_the_start_is_refused,

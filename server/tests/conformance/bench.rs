@@ -78,15 +78,19 @@ fn every_workload_gives_the_native_answer_on_every_backend() {
         let function = server.deploy("default", name, &fs::read(&artifact).unwrap(), json!({}));
         for backend in server.admin("GET", "/v1/backends", "").json().as_array().unwrap() {
             let moved = json!({"backend": backend["name"]}).to_string();
-            if backend["available"] == true {
+            let own = backend["name"].as_str().unwrap();
+            if backend["available"] == true && berth_native::Scheme::named(own).is_some() {
+                let path = format!("/v1/tenants/default/functions/{name}?backend={own}");
+                server.admin("PUT", &path, guests::read(&format!("{name}-{own}"))).expect(201);
+            } else if backend["available"] == true {
                 server
                     .admin("PATCH", &format!("/v1/tenants/default/functions/{name}"), moved)
                     .expect(200);
-                assert!(
-                    function.post("/", &input).expect(200).body == answer && !answer.is_empty(),
-                    "{name} on {backend}"
-                );
             }
+            assert!(
+                function.post("/", &input).expect(200).body == answer && !answer.is_empty(),
+                "{name} on {backend}"
+            );
         }
     }
 }
@@ -172,10 +176,14 @@ fn the_other_suites_run_and_fill_their_tables() {
         ("cold-start --workloads hello", "first_ms", 1),
         ("teardown", "teardown_us", 4),
         ("growth", "step_ns", 1),
-        ("transitions", "each_ns", 5),
+        ("host-calls", "cost_vs_wasmtime", 18),
+        ("cgi --workloads c", "vs_component", 2),
+        ("services", "hellos", 3),
         ("density --sandboxes 50", "held", 1),
         ("hfi --workloads hello,sha256", "hfi_gain", 4),
         ("functions --functions 10 --workloads hello", "ready_ms", 2),
+        ("dashboard --functions 3", "ratio", 3),
+        ("verify --workloads hello", "added_percent", 1),
         ("neighbour", "p99_ms", 7),
     ] {
         println!("{suite}");
@@ -183,6 +191,75 @@ fn the_other_suites_run_and_fill_their_tables() {
             operator.tables(&format!("{suite} --backends packed --duration 100ms --rounds 1"));
         let figures = column(&tables[0], figure);
         assert!(figures.len() == rows && !figures.contains(&Value::Null), "{figures:?}");
+    }
+}
+
+#[test]
+fn transitions_are_measured_for_each_kind_alone_and_in_a_workload() {
+    let tables =
+        Operator::new().tables("transitions --backends packed --duration 100ms --rounds 2");
+    let names = |table: &Value, name: &str, kind: &str| -> Vec<Value> {
+        let rows = table["rows"].as_array().unwrap().iter().filter(|row| row["kind"] == kind);
+        rows.map(|row| row[name].clone()).collect()
+    };
+    let calls = [
+        "direct call",
+        "indirect call",
+        "callback",
+        "system call",
+        "plain host call",
+        "entry into a component",
+        "host call from a component",
+    ];
+    assert_eq!(names(&tables[0], "transition", "native"), calls[..4]);
+    assert_eq!(names(&tables[0], "transition", "zero-cost"), calls);
+    assert_eq!(names(&tables[1], "host_calls", "zero-cost"), [16_385, 1025, 65]);
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!(names(&tables[0], "transition", "heavyweight"), calls[..5]);
+        assert_eq!(names(&tables[1], "host_calls", "heavyweight"), [16_385, 1025, 65]);
+    }
+    for (table, figure) in tables.iter().zip(["each_ns", "each_us"]) {
+        assert!(column(table, figure).iter().all(|cell| cell["rounds"][1].as_f64() > Some(0.0)));
+        assert!(names(table, "cost_vs_zero_cost", "zero-cost").iter().all(|ratio| ratio == 1.0));
+        assert!(names(table, "cost_vs_zero_cost", "heavyweight").iter().all(Value::is_number));
+    }
+}
+
+#[test]
+fn native_code_is_measured_beside_no_sandbox_and_wasm() {
+    let built = guests::path("hello").with_file_name("programs/zlib/module.wasm");
+    if !crate::matrix::runs_here("lfi") {
+        return;
+    } else if !built.exists() {
+        return skip("the suite native", "zlib's source package could not be downloaded");
+    }
+    let operator = Operator::new();
+    let tables = |words: &str| {
+        let mut command = operator
+            .command(&format!("{words} --rounds 1 --duration 100ms --no-build --out out --json"));
+        let output = run(command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("XDG_CACHE_HOME", guests::cache()));
+        assert!(output.success, "{output:?}");
+        let results: Value = serde_json::from_str(&output.stdout).unwrap();
+        results["suites"][words.split(' ').next().unwrap()].clone()
+    };
+    let native = tables("native --backends lfi --workloads zlib");
+    assert!(
+        native[0]["rows"][0]["wasm_cost"].is_number()
+            && native[1]["rows"][0]["times_faster"].is_number()
+    );
+    assert_eq!(column(&native[2], "program"), ["zlib"]);
+    assert_eq!(column(&tables("density --backends lfi --sandboxes 50")[1], "held"), [50]);
+    assert_eq!(
+        column(&tables("workloads --backends lfi --workloads c")[0], "server")[0],
+        "berth lfi"
+    );
+    if crate::matrix::runs_here("process") {
+        let hardening = tables("hardening --backends process,lfi --workloads hello");
+        assert_eq!(column(&hardening[0], "server")[..3], ["process", "lfi", "lfi with fences"]);
+        assert_eq!(column(&hardening[0], "errors")[..3], [0; 3]);
+        assert_eq!(column(&hardening[1], "backend"), ["process", "lfi"]);
     }
 }
 

@@ -1,9 +1,8 @@
 //! The configuration file, the variables and the flags.
 
 use std::fs;
-use std::path::Path;
 
-use crate::rig::{Collector, Launch, guests};
+use crate::rig::{Launch, guests, read_shipped, shipped};
 
 #[track_caller]
 fn expect_refusal(launch: Launch, causes: &[&str]) {
@@ -85,18 +84,24 @@ fn the_file_may_have_a_byte_order_mark_and_crlf() {
 
 #[test]
 fn every_shipped_configuration_serves() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../configs");
-    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let files: Vec<_> = files.filter(|file| file.extension() == Some("toml".as_ref())).collect();
+    let files: Vec<_> = fs::read_dir(shipped("configs")).unwrap().collect();
     assert!(!files.is_empty());
-    // Like the addresses and the data folder, a collector that a file names is replaced.
-    let collector = Collector::start();
     for file in files {
+        let file = file.unwrap().path();
         println!("{}", file.display());
         let launch = Launch::new().file(fs::read(file).unwrap());
-        let launch = launch.env("BERTH_LOG_OTLP_URL", &collector.url);
         let server = launch.env("BERTH_ROUTING_DOMAIN", "localhost").start();
         server.anonymous("GET", "/readyz").send().expect(200);
         assert_eq!(server.function("default", "hello").get("/").ok(), "Hello from Berth!\n");
     }
+}
+
+#[test]
+fn production_gives_each_function_an_origin_under_the_operators_domain() {
+    let launch = Launch::new().file(read_shipped("configs/production.toml"));
+    let server = launch.env("BERTH_ROUTING_DOMAIN", "fn.example").start();
+    let hello = server.admin("GET", "/v1/tenants/default/functions/hello", "").json();
+    assert_eq!(hello["url"], "https://hello.default.fn.example/");
+    server.request("GET", "hello.default.fn.example", "/").send().expect(200);
+    server.request("GET", "fn.example", "/default/hello/").send().expect(404);
 }

@@ -11,9 +11,9 @@ use crate::matrix::Target;
 matrix! {
     the_environment_is_only_the_functions_own,
     every_request_gets_its_own_randomness,
-    the_network_is_denied,
     no_file_can_be_read,
 }
+matrix!(components: the_network_is_denied);
 
 fn the_environment_is_only_the_functions_own(target: Target) {
     let server = target.launch().env("BERTH_ADMIN_TOKEN", "a-token-that-no-guest-may-see").start();

@@ -38,7 +38,12 @@ fn a_running_request_outlives_a_new_version(target: Target) {
     let server = target.start();
     let probe = server.probe();
     let held = probe.hold("/hold?mask=1&grow=1");
-    server.deploy("default", "probe", &guests::read("hello-rust"), json!({}));
+    let next = guests::read(
+        &target
+            .scheme()
+            .map_or("hello-rust".into(), |scheme| format!("hello-rust-{}", scheme.name())),
+    );
+    server.deploy("default", "probe", &next, json!({}));
     assert_eq!(probe.get("/").ok(), "Hello from Rust!\n");
     assert_eq!(held.release().ok(), "intact\n");
     assert_eq!(probe.get("/").ok(), "Hello from Rust!\n");
@@ -67,7 +72,7 @@ fn a_new_function_has_the_stated_defaults() {
     assert_eq!(function["backend"], "packed");
     assert_eq!(
         function["settings"]["limits"],
-        json!({"memory_mib": 128, "cpu_ms": 1000, "wall_ms": 30000, "concurrency": 1000})
+        json!({"memory_mib": 128, "cpu_ms": 1000, "wall_ms": 30000, "concurrency": 1000, "scratch_mib": 0})
     );
 }
 

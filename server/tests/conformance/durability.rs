@@ -186,3 +186,19 @@ fn a_full_disk_refuses_changes_and_loses_nothing() {
         expect_whole(&server, &acknowledged);
     }
 }
+
+#[test]
+fn a_full_disk_refuses_values_and_keeps_the_stored_ones() {
+    let launch = Launch::new();
+    let Some(disk) = Disk::mount(&launch.home().join("disk")) else {
+        return skip("a full disk", "this host does not let `unshare` mount a tmpfs");
+    };
+    std::os::unix::fs::symlink(&disk.1, launch.data()).unwrap();
+    let (server, key) = (launch.start(), "/v1/tenants/default/kv/default/key");
+    server.admin("PUT", key, "kept").expect(201);
+    disk.fill(64 * KIB);
+    server.admin("PUT", key, vec![1; 900 * KIB]).expect_problem(507, "disk is full");
+    assert_eq!(server.admin("GET", key, "").ok(), "kept");
+    disk.free();
+    server.admin("PUT", key, vec![1; 900 * KIB]).expect(200);
+}

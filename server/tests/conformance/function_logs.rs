@@ -24,13 +24,13 @@ fn output_and_backtraces_are_listed_by_request(target: Target) {
             || has(&of(said.id()), "stderr", "left unended")
     });
     assert!(
-        has(&of(said.id()), "stdout", "said on stdout")
+        has(&of(said.id()), if target.is_cgi() { "stderr" } else { "stdout" }, "said on stdout")
             && has(&of(said.id()), "stderr", "said on stderr")
     );
     let trapped = probe.get("/trap");
     let failure = of(trapped.id());
     assert!(
-        has(&failure, "berth", "trap_on_purpose") && !has(&failure, "stdout", "said"),
+        has(&failure, "berth", target.place_of_trap()) && !has(&failure, "stdout", "said"),
         "{failure:?}"
     );
     assert_eq!(

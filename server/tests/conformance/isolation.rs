@@ -57,6 +57,8 @@ fn run(target: Target, cleaning: Cleaning, slots: u32, case: fn(&Server)) {
     let methods = ["rewind", "copy", "teardown"];
     let chosen = match cleaning {
         Cleaning::Rewind | Cleaning::RewindScanning => 0,
+        // It has no pool, and unmaps every memory.
+        Cleaning::Copy if target.backend == "seg32" => 2,
         Cleaning::Copy => 1,
         Cleaning::Teardown | Cleaning::OldKernel => 2,
     };
@@ -86,7 +88,8 @@ macro_rules! under_every_cleaning {
             fn old_kernel(target: Target) {
                 run(target, Cleaning::OldKernel, $slots, super::$case);
             }
-            matrix!(rewind, rewind_scanning, copy, teardown, old_kernel);
+            matrix!(wasm: rewind, rewind_scanning);
+            matrix!(copy, teardown, old_kernel);
         })+
     };
 }
@@ -107,7 +110,8 @@ fn every_neighbour_in_reach_is_safe_from_a_guest_that_the_timer_has_interrupted(
     // From one striped slot to the next, with 15 keys.
     const STRIDE: u32 = 4404 << 16;
     let server = target.launch().set("workers", 1).start();
-    let (probe, planting) = (server.probe(), format!("/hold?{}&grow=1", SECRET.mask()));
+    let probe = server.probe_with(json!({"clock": "precise"}));
+    let planting = format!("/hold?{}&grow=1", SECRET.mask());
     let mut neighbours: Vec<_> = (0..16).map(|_| probe.hold(&planting)).collect();
     // The attacker takes the lowest slot, which this one leaves.
     assert_eq!(neighbours.remove(0).release().ok(), "intact\n");
@@ -233,7 +237,8 @@ fn nothing_survives_in_a_batch_of_slots(server: &Server) {
 
 fn one_byte_out_of_bounds_traps_beside_live_neighbours(server: &Server) {
     // Memories that end inside their slot, and ones that have grown as far as they may.
-    for (limit_mib, pages) in [(128, 40), (128, 2048), (16, 256)] {
+    let reserved = i64::from(server.target().reserved_pages());
+    for (limit_mib, pages) in [(128, 40), (128, 2048 - reserved), (16, 256 - reserved)] {
         let probe = server.probe_with(json!({"limits": {"memory_mib": limit_mib}}));
         let planting = format!("/hold?{}&grow=1", SECRET.mask());
         let mut neighbours: Vec<_> = (0..7).map(|_| probe.hold(&planting)).collect();
@@ -250,9 +255,14 @@ fn one_byte_out_of_bounds_traps_beside_live_neighbours(server: &Server) {
             for offset in [0, 1 << 16, 16 << 20, 128 << 20, 129 << 20, (1 << 31) - 1] {
                 touch(offset, 1).expect_error(500, "trap");
             }
-            // The last addresses, which would lie just before the memory if they were signed.
-            touch(-pages * 65_536 - 1, 1).expect_error(500, "trap");
-            touch(-pages * 65_536 - 4, 8).expect_error(500, "trap");
+            // The last addresses, which would lie just before the memory if they were signed. In a
+            // native slot they wrap round to the guest's own variables, and only the neighbours matter.
+            for (offset, width) in [(-1, 1), (-4, 8)] {
+                let touched = touch(offset - pages * 65_536, width);
+                if !server.target().is_native() {
+                    touched.expect_error(500, "trap");
+                }
+            }
         }
         for neighbour in neighbours {
             assert_eq!(neighbour.release().ok(), "intact\n");

@@ -105,6 +105,34 @@ fn shutdown_gives_up_at_its_deadline() {
 }
 
 #[test]
+fn during_its_delay_a_server_is_not_ready_but_accepts_until_a_second_signal() {
+    // The deadline for draining does not run during the delay.
+    let mut server =
+        Launch::new().set("shutdown_delay_ms", 3_600_000).set("shutdown_ms", 0).start();
+    let probe = server.probe();
+    server.signal(Signal::TERM);
+    eventually("/readyz says 503", || server.anonymous("GET", "/readyz").send().status == 503);
+    server.anonymous("GET", "/healthz").send().expect(200);
+    probe.get("/sleep?ms=100").expect(200);
+    let held = probe.hold("/hold");
+
+    server.signal(Signal::TERM);
+    assert!(server.wait().success());
+    assert!(!held.rest().whole);
+}
+
+#[test]
+fn after_its_delay_a_server_drains_and_exits() {
+    let launch = Launch::new().set("shutdown_delay_ms", 200).set("shutdown_ms", 200_000);
+    let mut server = launch.start();
+    let held = server.probe().hold("/hold");
+    server.signal(Signal::TERM);
+    eventually("new connections are refused", || TcpStream::connect(server.address).is_err());
+    assert_eq!(held.release().ok(), "intact\n");
+    assert!(server.wait().success());
+}
+
+#[test]
 fn a_first_start_serves_a_hello_and_prints_where() {
     let server = Launch::new().start();
     assert_eq!(server.function("default", "hello").get("/").ok(), "Hello from Berth!\n");

@@ -14,10 +14,13 @@ matrix! {
     a_limit_reached_after_the_head_breaks_the_transfer,
     a_loop_ends_at_the_cpu_limit,
     sleep_does_not_count_against_the_cpu_limit,
-    a_start_function_is_under_the_same_limits,
     memory_grows_to_the_limit_and_no_further,
     hoarding_memory_is_a_memory_limit,
     endless_recursion_is_a_trap,
+}
+
+matrix! { components:
+    a_start_function_is_under_the_same_limits,
     recursion_inside_a_host_call_is_a_trap,
     hoarding_handles_is_a_trap,
     hoarding_host_memory_is_a_memory_limit,
@@ -90,12 +93,13 @@ fn a_start_function_is_under_the_same_limits(target: Target) {
 
 fn memory_grows_to_the_limit_and_no_further(target: Target) {
     let server = target.start();
-    for memory_mib in [3, 128, 1024] {
+    for memory_mib in [5, 128, 1024] {
         let probe = server.probe_with(json!({"limits": {"memory_mib": memory_mib}}));
         let grow = |pages: u32| probe.get(&format!("/grow?pages={pages}")).ok();
-        assert_eq!(grow(memory_mib * 16), "grown\n");
+        let most = memory_mib * 16 - target.reserved_pages();
+        assert_eq!(grow(most), "grown\n");
         // A guest that copes with the refusal has not failed.
-        assert_eq!(grow(memory_mib * 16 + 1), "refused\n");
+        assert_eq!(grow(most + 1), "refused\n");
         assert_eq!(grow(65_536), "refused\n");
     }
 }

@@ -6,9 +6,10 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Launch, Server, eventually, guests};
+use crate::rig::{Launch, MIB, Server, eventually, guests};
 
 const LOADED: &str = "berth_loaded_programs";
+const LOADED_BYTES: &str = "berth_loaded_bytes";
 
 fn deploy(server: &Server, names: &[&str]) {
     for (seed, name) in (0..).zip(names) {
@@ -49,12 +50,17 @@ fn more_functions_than_may_be_loaded_all_serve() {
     });
     assert!((1.0..=3.0).contains(&server.metric(LOADED, &[])));
 
-    let server =
-        server.stop(Signal::TERM).set("code.loaded", 100).set("code.loaded_mib", 2).start();
+    // Room for two probes, whatever the probe's size.
+    let server = server.stop(Signal::TERM).set("code.loaded", 100).start();
+    server.deploy("default", "a", &server.probe_artifact(), json!({})).expect_healthy();
+    let loaded =
+        |server: &Server| server.metric(LOADED_BYTES, &[]).to_string().parse::<usize>().unwrap();
+    let room_mib = (loaded(&server) * 2).div_ceil(MIB);
+    let server = server.stop(Signal::TERM).set("code.loaded_mib", room_mib).start();
     for name in names {
         server.deploy("default", name, &server.probe_artifact(), json!({})).expect_healthy();
     }
-    assert!((1.0..=2_097_152.0).contains(&server.metric("berth_loaded_bytes", &[])));
+    assert!((1..=room_mib * MIB).contains(&loaded(&server)));
 }
 
 #[test]

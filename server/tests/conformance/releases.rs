@@ -42,6 +42,8 @@ fn a_hundred_redeploys_under_load_fail_no_request(target: Target) {
         while !done.load(Relaxed) {
             seen.push(version(&connection.send(&probe.request("GET", "/env")).ok()));
             seen.dedup();
+            // The compiler runs at a low priority, and would get little of a machine with two cores.
+            std::thread::sleep(std::time::Duration::from_millis(2));
         }
         assert!(seen.is_sorted() && seen.len() > 10, "{seen:?}");
     };
@@ -49,7 +51,7 @@ fn a_hundred_redeploys_under_load_fail_no_request(target: Target) {
         for number in 2..=101_u32 {
             let artifact = guests::with_section(
                 server.probe_artifact(),
-                &[u8::try_from(number / 25).unwrap()],
+                &[u8::try_from(number / 60).unwrap()],
             );
             let (kind, form) = crate::rig::multipart(&[
                 ("artifact", &artifact),
@@ -74,10 +76,18 @@ fn deleting_a_function_frees_its_slots_code_and_disk(target: Target) {
     let twin = server.deploy("default", "twin", &server.probe_artifact(), json!({}));
     let held = probe.hold("/hold");
     let images = || {
-        std::fs::read_to_string(format!("/proc/{}/maps", server.pid()))
-            .unwrap()
-            .matches("berth-image")
-            .count()
+        let maps = server
+            .pids()
+            .into_iter()
+            .map(|pid| std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap());
+        // Code for `seg32` is in no file, but it is all that is executable below 4 GiB, after one page.
+        let is_low_code =
+            |line: &&str| line.find('-').is_some_and(|digits| digits <= 8) && line.contains("r-xp");
+        maps.map(|maps| {
+            maps.matches("berth-image").count()
+                + maps.lines().filter(is_low_code).count().saturating_sub(1)
+        })
+        .sum::<usize>()
     };
     assert!(images() > 0);
 

@@ -34,7 +34,7 @@ fn the_guest_sees_the_request_as_it_was_sent(target: Target) {
     assert_eq!(dump.seen(":method"), ["PURGE"]);
     assert_eq!(dump.seen(":target"), ["/a%20b//c?x=1&y=%2F"]);
     assert_eq!(dump.seen(":authority"), [probe.host]);
-    assert_eq!(dump.seen("x-two"), ["1", "2"]);
+    assert_eq!(dump.seen("x-two"), if target.is_cgi() { &["1, 2"][..] } else { &["1", "2"] });
 }
 
 fn a_request_needs_exactly_one_host(target: Target) {
@@ -84,6 +84,9 @@ fn a_trusted_proxys_headers_are_kept(target: Target) {
     for name in PLATFORM_HEADERS {
         assert_eq!(dump.seen(name), ["forged"], "for {name}");
     }
+    let request = server.probe().request("GET", "/dump").header("berth-caller", "forged");
+    let dump = request.header("berth-schedule", "forged").send().expect(200);
+    assert!(!dump.text().contains("forged"), "{dump:?}");
 }
 
 fn urls_and_headers_are_bounded(target: Target) {
@@ -124,6 +127,10 @@ fn a_streamed_body_is_cut_at_the_limit(target: Target) {
     assert_eq!(upload(MIB).ok(), format!("{MIB}\n"));
     upload(MIB + 1).expect_error(413, "body-too-large");
 
+    // A script starts only once such a body is whole.
+    if target.is_cgi() {
+        return;
+    }
     // Once the head has gone, only a broken transfer can say so.
     let mut connection = probe.request("POST", "/hold").chunked().begin();
     let mut response = connection.head();

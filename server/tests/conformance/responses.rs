@@ -37,8 +37,8 @@ fn a_trap_is_a_500_and_its_backtrace_goes_only_to_the_log(target: Target) {
     let server = target.start();
     let probe = server.probe();
     let response = probe.get("/trap").expect_error(500, "trap");
-    server.await_log(&[response.id(), "trap_on_purpose"]);
-    assert!(!format!("{response:?}").contains("trap_on_purpose"));
+    server.await_log(&[response.id(), target.place_of_trap()]);
+    assert!(!format!("{response:?}").contains(target.place_of_trap()));
     probe.expect_healthy();
 }
 
@@ -68,7 +68,8 @@ fn an_unfinished_body_never_looks_whole(target: Target) {
         assert!(!response.whole || response.header("berth-error").is_some(), "{response:?}");
     }
     // As the JavaScript engine reports an exception.
-    assert_eq!(probe.get("/unfinished?code=500").expect(500).header("berth-error"), None);
+    let error = target.is_cgi().then_some("trap");
+    assert_eq!(probe.get("/unfinished?code=500").expect(500).header("berth-error"), error);
 }
 
 fn a_right_content_length_is_kept(target: Target) {
@@ -143,7 +144,10 @@ fn a_status_outside_200_to_599_is_a_bad_response(target: Target) {
     let server = target.start();
     let probe = server.probe();
     for code in [100, 101, 199, 600, 999] {
-        probe.get(&format!("/status?code={code}")).expect_error(502, "bad-response");
+        // In 0.3 the setter itself refuses these, and the probe traps on that.
+        let (status, kind) =
+            if target.is_0_3() && code > 599 { (500, "trap") } else { (502, "bad-response") };
+        probe.get(&format!("/status?code={code}")).expect_error(status, kind);
     }
     server.await_busy_slots(0);
 }

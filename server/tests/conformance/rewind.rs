@@ -10,7 +10,7 @@ use crate::rig::{Launch, Server, guests, skip};
 
 const PROBE: &str = "/v1/tenants/default/functions/probe";
 
-matrix!(
+matrix!(wasm:
     a_guest_that_prints_is_rewound_and_gets_new_seeds,
     a_failure_falls_back_once_and_is_reported
 );

@@ -35,15 +35,16 @@ fn a_50_mib_upload_is_echoed(target: Target) {
 
 fn an_echo_begins_before_the_upload_ends(target: Target) {
     let server = target.start();
-    let mut connection = server.probe().request("POST", "/echo").chunked().begin();
-    connection.write_chunk(b"one");
+    let mut connection =
+        server.probe().request("POST", "/echo").header("Content-Length", 7).begin();
+    connection.write(b"one");
     let mut response = connection.head();
     assert_eq!(connection.chunks(3), b"one");
-    connection.write_chunk(b"two");
+    connection.write(b"two");
     assert_eq!(connection.chunks(3), b"two");
-    connection.write_chunk(b"");
+    connection.write(b".");
     connection.finish(&mut response);
-    assert_eq!(response.ok(), "");
+    assert_eq!(response.ok(), ".");
 }
 
 fn a_client_that_does_not_read_holds_the_guest_back(target: Target) {

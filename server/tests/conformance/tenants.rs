@@ -79,6 +79,38 @@ fn a_tenant_uses_only_its_backends() {
 }
 
 #[test]
+fn requiring_a_backend_first_names_every_function_that_would_stop() {
+    let server = Launch::new().start();
+    let artifact = guests::silent_component("", "");
+    for (name, backend) in [("a", "packed"), ("b", "guard"), ("c", "packed")] {
+        server.deploy("default", name, &artifact, json!({"backend": backend}));
+    }
+    // Only its canary is on the wrong backend.
+    let c = "/v1/tenants/default/functions/c";
+    server.admin("PATCH", c, r#"{"backend": "guard"}"#).expect(200);
+    server.admin("PUT", &format!("{c}/traffic"), r#"{"1": 5, "2": 95}"#).expect(200);
+    let serving = |server: &Server| {
+        ["a", "b", "c"].map(|name| server.function("default", name).get("/").status != 404)
+    };
+
+    let (path, change) = ("/v1/tenants/default", r#"{"backends": ["guard"]}"#);
+    let refusal = server.admin("PATCH", path, change).expect(409).json();
+    assert_eq!(refusal["stops"], json!(["a", "c", "hello"]));
+    assert!(refusal["detail"].as_str().unwrap().starts_with("a, c, hello would stop"));
+    assert_eq!(serving(&server), [true; 3]);
+
+    server.admin("PATCH", &format!("{path}?stop=true"), change).expect(200);
+    assert_eq!(serving(&server), [false, true, false]);
+    let server = server.restart();
+    assert_eq!(serving(&server), [false, true, false]);
+    assert!(json!(server.list("/v1/audit")).to_string().contains(r#""stopped":["a","c","hello"]"#));
+
+    server.admin("PUT", &format!("{c}/traffic"), r#"{"2": 100}"#).expect(200);
+    server.admin("PATCH", &format!("{path}/functions/a"), r#"{"backend": "guard"}"#).expect(200);
+    assert_eq!(serving(&server), [true; 3]);
+}
+
+#[test]
 fn no_two_tenants_have_overlapping_domains() {
     let server = Launch::new().start();
     server.create_tenant("acme", json!({"domains": ["Shop.Example.com"]}));
@@ -234,7 +266,7 @@ fn usage_is_exact_and_durable() {
     let [requests, cpu_us, bytes_in, bytes_out] = totals(&server, "/v1/usage");
     assert_eq!(
         [requests, bytes_in, bytes_out],
-        [13, 10_000, 110_000 + "held\nintact\n".len() as u64]
+        [13, 10_000 + ".".len() as u64, 110_000 + "held\nintact\n".len() as u64]
     );
     assert!(cpu_us >= 200_000, "{cpu_us}");
 

@@ -33,6 +33,8 @@ struct Shared {
     unread: BytesMut,
     trailers: Option<Box<HeaderMap>>,
     end: Option<Result<(), ErrorKind>>,
+    /// Whether the reader has been dropped.
+    deserted: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
 }

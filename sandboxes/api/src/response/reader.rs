@@ -93,3 +93,11 @@ impl Body for Reader {
         }
     }
 }
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut shared = self.shared.lock();
+        shared.deserted = true;
+        wake(&mut shared.writer);
+    }
+}

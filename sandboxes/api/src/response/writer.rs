@@ -92,6 +92,11 @@ impl Writer {
         Poll::Pending
     }
 
+    /// Whether nobody will ever take what is written. A wait for room is woken when that comes about.
+    pub fn is_deserted(&self) -> bool {
+        self.shared.lock().deserted
+    }
+
     /// Adds to the body. The caller keeps each piece small, and heeds [`Writer::poll_ready`].
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<(), Failure> {
         let Stage::Streaming(body) = &mut self.stage else { return Ok(()) };

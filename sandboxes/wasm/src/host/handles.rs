@@ -1,11 +1,14 @@
 //! What the host has been told of a guest's handles, so that those it leaves open can be dropped.
 
-use wasmtime::StoreContextMut;
-use wasmtime::component::Linker;
+use wasmtime::component::{Linker, ResourceTable};
+use wasmtime::{Store, StoreContextMut};
 
 use super::Host;
-use super::limits::HANDLES;
+use super::limits::{EVENT_LOOP_ENTRIES, HANDLES};
 use crate::prepare::rewind::{HOST, NEXT, NOTE, PARAMETER_KINDS};
+
+/// A hello has fewer entries than this in the event loop's table.
+const USUAL_ENTRIES: usize = 32;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Note {
@@ -51,6 +54,24 @@ impl Notes {
         }
         self.last.pop().map_or(0, |note| u64::from(note.kind) << 32 | u64::from(note.handle))
     }
+}
+
+/// How many entries are left, and the most that there ever were. No more can be made afterwards.
+pub(super) fn count_entries(table: &mut ResourceTable) -> (usize, usize) {
+    let left = table.iter_mut().count();
+    // A table never shrinks, so one that may not grow has room for just what it once held.
+    table.set_max_capacity(0);
+    (left, left + std::iter::from_fn(|| table.push(()).ok()).count())
+}
+
+/// Replaces the event loop's empty table, whose order of free entries would decide the order of the next
+/// request's events. Gives the most entries that it had, if there is an event loop.
+pub(crate) fn renew_event_loop(store: &mut Store<Host>) -> Option<usize> {
+    let table = store.concurrent_resource_table()?;
+    let (_, most) = count_entries(table);
+    *table = ResourceTable::with_capacity(USUAL_ENTRIES);
+    table.set_max_capacity(EVENT_LOOP_ENTRIES);
+    Some(most)
 }
 
 /// No tenant's code can import these: their names are refused at deploy.

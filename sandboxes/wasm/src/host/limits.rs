@@ -9,7 +9,9 @@ use crate::prepare::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES
 use crate::steps::Step;
 
 /// Live handles, on the guest's side and on the host's.
-pub(super) const HANDLES: usize = 4096;
+pub(crate) const HANDLES: usize = 4096;
+/// Wasmtime's entries for tasks, streams and futures. A stream has three.
+pub(super) const EVENT_LOOP_ENTRIES: usize = 4 * HANDLES;
 /// What one host call may copy out of the guest.
 pub(super) const HOST_CALL_BYTES: usize = 1 << 20;
 /// One set of headers or trailers.
@@ -19,14 +21,9 @@ pub(super) const RANDOM_BYTES: u64 = 256 << 10;
 /// One write to a body. Each body buffers two.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
 
-/// All that the host may hold for one guest: tables, instances, and whatever its handles refer to.
-const HOST_HEAP_BYTES: usize = 16 << 20;
-/// The host's heap is charged to the memory budgets in whole steps of this size.
-const HOST_HEAP_STEP: usize = 128 << 10;
-
 /// Caps the sum of a guest's memories, and the sum of its tables.
 pub(super) struct Growth {
-    limit: usize,
+    pub limit: usize,
     bytes: usize,
     /// What `bytes` was after instantiation.
     pub baseline: usize,
@@ -128,38 +125,5 @@ impl ResourceLimiter for Growth {
 
     fn memories(&self) -> usize {
         MAX_MEMORIES
-    }
-}
-
-/// Caps what the host has allocated while running one guest. Counting at the allocator covers every
-/// host call alike, where a cap on handles would have to assume that each holds the most it can.
-pub(crate) struct HostHeap {
-    bytes: usize,
-    reserved: usize,
-    services: Arc<dyn Services>,
-}
-
-impl HostHeap {
-    /// For an instance that holds `bytes` already.
-    pub fn new(bytes: usize, services: Arc<dyn Services>) -> Self {
-        Self { bytes, reserved: 0, services }
-    }
-
-    /// Adds what one slice allocated, less what it freed.
-    pub fn charge(&mut self, allocated: isize) -> Result<(), Failure> {
-        self.bytes = self.bytes.saturating_add_signed(allocated);
-        if self.bytes > HOST_HEAP_BYTES {
-            let detail = format!(
-                "the guest's handles hold more than {} MiB of the host's memory",
-                HOST_HEAP_BYTES >> 20
-            );
-            return Err(ErrorKind::MemoryLimit.because(detail));
-        }
-        let steps = self.bytes - self.bytes % HOST_HEAP_STEP;
-        if steps > self.reserved {
-            self.services.reserve(steps - self.reserved)?;
-            self.reserved = steps;
-        }
-        Ok(())
     }
 }

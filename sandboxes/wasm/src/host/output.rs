@@ -73,8 +73,9 @@ impl AsyncWrite for Output {
         _: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.log(bytes);
-        Poll::Ready(Ok(bytes.len()))
+        let piece = &bytes[..bytes.len().min(CHUNK_BYTES)];
+        self.log(piece);
+        Poll::Ready(Ok(piece.len()))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -2,8 +2,11 @@
 
 mod bulk;
 mod code;
+mod component;
 mod data;
 mod inline;
+mod model;
+mod module;
 mod pace;
 mod relay;
 pub(crate) mod rewind;
@@ -15,13 +18,13 @@ mod tests;
 mod unroll;
 
 use berth_pool::Image;
-use berth_sandbox::{Obstacle, Refusal};
+use berth_sandbox::{Format, Refusal};
 use wasmparser::Parser;
-use wasmtime::{Engine, bail, ensure, format_err};
+use wasmtime::{Engine, bail, ensure};
 
-use crate::engine::Isolation;
-use crate::format::Contents;
-use survey::Survey;
+use crate::engine::{Isolation, Model};
+use crate::format::Memory;
+use data::Data;
 pub(crate) use survey::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLE_ELEMENTS, MAX_TABLES};
 
 /// Wasmtime copies such data for every request, and cannot be interrupted while it does.
@@ -32,57 +35,50 @@ const MAX_KEPT_SEGMENTS: usize = 10_000;
 const SPARE_IMAGE_BYTES: usize = 16 << 20;
 
 pub(crate) fn prepare(isolation: Isolation, artifact: &[u8]) -> Result<Vec<u8>, Refusal> {
-    let engine =
-        Engine::new(&isolation.config()).map_err(|error| Refusal::Host(format!("{error:#}")))?;
-    compile(&engine, artifact).map_err(|error| Refusal::Artifact(format!("{error:#}")))
+    let model = if Parser::is_component(artifact) { model::of(artifact) } else { Model::Plain };
+    let engine = Engine::new(&isolation.config(model))
+        .map_err(|error| Refusal::Host(format!("{error:#}")))?;
+    compile(&engine, model, artifact).map_err(|error| Refusal::Artifact(format!("{error:#}")))
 }
 
-fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
-    if Parser::is_core_wasm(artifact) {
-        bail!(
-            "the artifact is a WebAssembly core module, not a component; build a wasi:http 0.2 component (in Rust, with --target wasm32-wasip2)"
-        );
+pub(crate) fn compile(engine: &Engine, model: Model, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
+    match artifact {
+        _ if Parser::is_component(artifact) => component::compile(engine, model, artifact),
+        _ if Parser::is_core_wasm(artifact) => module::compile(engine, artifact),
+        _ if Format::of(artifact) == Format::Native => {
+            bail!(
+                "the artifact is native code, and this backend runs WebAssembly; choose the backend lfi"
+            )
+        }
+        _ => bail!(
+            "the artifact is not a WebAssembly component or module: it lacks the Wasm header; upload the built .wasm file"
+        ),
     }
-    ensure!(
-        Parser::is_component(artifact),
-        "the artifact is not a WebAssembly component: it lacks the Wasm header; upload the built .wasm file"
-    );
-    let Survey { instances, types, adapts } = survey::survey(artifact)?;
-    let rewritten = rewrite::component(artifact)?;
-    let (mut memories, mut unmoved, mut segments) = (Vec::new(), 0, 0);
-    for offset in instances {
-        let module = rewritten
-            .modules
-            .get(&offset)
-            .ok_or_else(|| format_err!("no module starts at byte {offset}"))?;
-        memories.extend_from_slice(&module.memories);
-        unmoved += module.unmoved_bytes;
-        segments += module.kept_segments;
-    }
+}
+
+/// The memories of `instances`, which are in the order of instantiation, if their data is within the caps.
+fn images<'a>(artifact: &[u8], instances: &[&Data<'a>]) -> wasmtime::Result<Vec<Memory<&'a [u8]>>> {
+    let memories: Vec<_> =
+        instances.iter().flat_map(|data| data.memories.iter().cloned()).collect();
+    let unmoved: usize = instances.iter().map(|data| data.unmoved_bytes).sum();
+    let segments: usize = instances.iter().map(|data| data.kept_segments).sum();
     ensure!(
         segments <= MAX_KEPT_SEGMENTS,
-        "the component needs {segments} data segments at run time, and the limit is {MAX_KEPT_SEGMENTS}"
+        "the artifact needs {segments} data segments at run time, and the limit is {MAX_KEPT_SEGMENTS}"
     );
     let images: usize = memories.iter().map(|memory| Image::footprint(&memory.segments)).sum();
     let allowed = 2 * artifact.len() + SPARE_IMAGE_BYTES;
     ensure!(
         images <= allowed,
-        "the component's initial data is spread over {} MiB, and the limit for an artifact of its size is {} MiB; \
+        "the artifact's initial data is spread over {} MiB, and the limit for an artifact of its size is {} MiB; \
          link its data at consecutive addresses",
         images.div_ceil(1 << 20),
         allowed >> 20,
     );
     ensure!(
         unmoved <= MAX_UNMOVED_DATA_BYTES,
-        "the component would copy {unmoved} bytes of data on every request, and the limit is {MAX_UNMOVED_DATA_BYTES}; \
+        "the artifact would copy {unmoved} bytes of data on every request, and the limit is {MAX_UNMOVED_DATA_BYTES}; \
          link it statically, so that its data has constant addresses within its own memory"
     );
-    let obstacle = rewind::inspect(artifact)?.or(adapts.then_some(Obstacle::Composed));
-    let woven =
-        obstacle.is_none().then(|| rewind::weave(&rewritten.bytes, types.as_ref())).transpose()?;
-    // What is added counts towards the caps, and the component runs without it if that is too much.
-    let woven = woven.filter(|woven| survey::count(woven).is_ok());
-    let obstacle = obstacle.or(woven.is_none().then_some(Obstacle::TooLarge));
-    let code = engine.precompile_component(woven.as_ref().unwrap_or(&rewritten.bytes))?;
-    Contents { memories, obstacle, code: &code }.encode()
+    Ok(memories)
 }

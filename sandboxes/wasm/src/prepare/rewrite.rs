@@ -96,7 +96,9 @@ fn parse(module: &[u8]) -> wasmtime::Result<Parsed<'_>> {
             }
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
-                    match import?.ty {
+                    let (import, kept) = (import?, berth_verify::ADAPTER_IMPORT);
+                    wasmtime::ensure!(import.name != kept, "no import may be named {kept}");
+                    match import.ty {
                         TypeRef::Func(index) | TypeRef::FuncExact(index) => {
                             parsed.imports.push(index)
                         }

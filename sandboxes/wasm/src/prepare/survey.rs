@@ -1,18 +1,20 @@
-//! Works out what instantiating a component creates, with Wasmtime's own translator, and caps it.
+//! Works out what instantiating an artifact creates, with Wasmtime's own translator, and caps it.
 //!
 //! Instantiation is host code: it cannot be preempted, and its bookkeeping lies outside the guest's
 //! memory. These caps are what bounds both.
 
-use wasmparser::Validator;
 use wasmparser::types::Types;
+use wasmparser::{Parser, Validator};
 use wasmtime::error::Context;
 use wasmtime::{bail, ensure};
 use wasmtime_environ::component::{
-    ComponentTypesBuilder, GlobalInitializer, InstantiateModule, Translator,
+    ComponentTypesBuilder, GlobalInitializer, InstantiateModule, Trampoline, Translator,
 };
-use wasmtime_environ::{ModuleTranslation, ScopeVec, Tunables};
+use wasmtime_environ::{
+    ModuleEnvironment, ModuleTranslation, ModuleTypesBuilder, ScopeVec, StaticModuleIndex, Tunables,
+};
 
-use crate::engine::FEATURES;
+use crate::engine::Model;
 
 pub(crate) const MAX_INSTANCES: usize = 256;
 pub(crate) const MAX_MEMORIES: usize = 16;
@@ -34,22 +36,53 @@ pub(super) struct Survey {
     pub types: Types,
 }
 
-pub(super) fn survey(artifact: &[u8]) -> wasmtime::Result<Survey> {
-    // The translator skips function bodies, and the rewriter must see only valid ones.
-    let validated =
-        Validator::new_with_features(FEATURES).validate_all(artifact).context(INVALID)?;
-    let (instances, adapts) = count(artifact)?;
+/// The translator skips function bodies, and the rewriter must see only valid ones.
+fn validate(artifact: &[u8], model: Model) -> wasmtime::Result<Types> {
+    Validator::new_with_features(model.features()).validate_all(artifact).context(INVALID)
+}
+
+/// Checks a core module's validity, and the caps.
+pub(super) fn module(artifact: &[u8]) -> wasmtime::Result<()> {
+    validate(artifact, Model::Plain)?;
+    let (tunables, mut validator) =
+        (Tunables::default_host(), Validator::new_with_features(Model::Plain.features()));
+    let (mut types, mut total) = (ModuleTypesBuilder::new(&validator), Totals::default());
+    let translator = ModuleEnvironment::new(
+        &tunables,
+        &mut validator,
+        &mut types,
+        StaticModuleIndex::from_u32(0),
+    );
+    total.add(&translator.translate(Parser::new(0), artifact).context(INVALID)?);
+    total.check()
+}
+
+pub(super) fn survey(artifact: &[u8], model: Model) -> wasmtime::Result<Survey> {
+    let validated = validate(artifact, model)?;
+    let (instances, adapts) = count(artifact, model)?;
     Ok(Survey { instances, adapts, types: validated })
 }
 
 /// Checks the caps, and all of the component's validity but for its function bodies.
-pub(super) fn count(artifact: &[u8]) -> wasmtime::Result<(Vec<usize>, bool)> {
-    let (tunables, scope) = (Tunables::default_host(), ScopeVec::new());
-    let mut validator = Validator::new_with_features(FEATURES);
+pub(super) fn count(artifact: &[u8], model: Model) -> wasmtime::Result<(Vec<usize>, bool)> {
+    let (mut tunables, scope) = (Tunables::default_host(), ScopeVec::new());
+    tunables.concurrency_support = model == Model::Concurrent;
+    let mut validator = Validator::new_with_features(model.features());
     let mut types = ComponentTypesBuilder::new(&validator);
     let translator = Translator::new(&tunables, &mut validator, &mut types, &scope);
     let (translation, modules) = translator.translate(artifact).context(INVALID)?;
     let component = &translation.component;
+
+    // Wasmtime lets an allocator make such a call, and wait in it. That breaks the count of a stack's
+    // allowances, and can fail an assertion while unwinding. Either would abort the process.
+    ensure!(
+        !translation
+            .trampolines
+            .values()
+            .any(|made| matches!(made, Trampoline::PrepareCall { .. })),
+        "one part of the component calls another asynchronously, which Berth does not support; \
+         deploy the parts as functions of their own, and chain them"
+    );
 
     let mut total = Totals {
         items: component.initializers.len() + component.trampolines.len(),
@@ -107,7 +140,7 @@ impl Totals {
         ] {
             ensure!(
                 count <= limit,
-                "the component creates {count} {what}, and the limit is {limit}"
+                "the artifact creates {count} {what}, and the limit is {limit}"
             );
         }
         Ok(())

@@ -59,6 +59,11 @@ fn rust() {
 }
 
 #[test]
+fn rust_on_0_3() {
+    rewinding_backends().iter().for_each(|backend| check(backend, "hello-rust-p3", USUAL));
+}
+
+#[test]
 fn a_rust_guest_that_prints_grows_and_traps() {
     let paths = &[
         "/log",
@@ -69,7 +74,9 @@ fn a_rust_guest_that_prints_grows_and_traps() {
         "/unfinished",
         "/no-response",
     ];
-    rewinding_backends().iter().for_each(|backend| check(backend, "probe", paths));
+    for name in ["probe", "probe-p3"] {
+        rewinding_backends().iter().for_each(|backend| check(backend, name, paths));
+    }
 }
 
 // A language's runtime takes so long to compile that each is tried on one backend.

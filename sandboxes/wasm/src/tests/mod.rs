@@ -9,6 +9,8 @@ mod rewind;
 mod rig;
 mod script;
 mod stripes;
+#[cfg(target_arch = "x86_64")]
+mod verified;
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 

@@ -8,10 +8,12 @@ use std::task::{Context, Poll, Waker};
 
 use berth_pool::{Feature, Kernel, Options, Owner};
 use berth_sandbox::response::{self, Reader, Writer};
+use berth_sandbox::storage::Storage;
 use berth_sandbox::{
-    Environment, ErrorKind, Failure, Invocation, Program, Renewal, RequestBody, Sandbox, Services,
-    Stream,
+    Bare, Environment, ErrorKind, Failure, Invocation, Pending, Program, Renewal, RequestBody,
+    Sandbox, Services, Stream,
 };
+use berth_system::Session;
 use bytes::Bytes;
 use http_body::{Body, Frame};
 use parking_lot::Mutex;
@@ -108,6 +110,7 @@ struct Witness {
     environment: Environment,
     seen: Mutex<Answer>,
     budget: AtomicUsize,
+    bare: Bare,
 }
 
 impl Services for Witness {
@@ -122,6 +125,26 @@ impl Services for Witness {
     fn reserve(&self, bytes: usize) -> Result<(), Failure> {
         let left = self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes));
         left.map(drop).map_err(|_| ErrorKind::TenantQuota.because("the budget is spent"))
+    }
+
+    fn session(&self) -> &Arc<Session> {
+        self.bare.session()
+    }
+
+    fn drive(&self, context: &mut Context<'_>) {
+        self.bare.drive(context);
+    }
+
+    fn storage(&self) -> Option<&dyn Storage> {
+        None
+    }
+
+    fn call(
+        &self,
+        function: &str,
+        request: http::Request<RequestBody>,
+    ) -> Pending<http::Response<RequestBody>> {
+        self.bare.call(function, request)
     }
 }
 

@@ -84,7 +84,7 @@ fn reaches(
     running.stalled.store(false, Relaxed);
     if prelude == Prelude::Preemption {
         slice::expire();
-        backend.inner.interrupt();
+        backend.inner.interrupt(None);
         assert!(!running.turn(), "it was not preempted");
         slice::begin();
     }

@@ -6,7 +6,7 @@ use axum::extract::Request;
 use http::header::ETAG;
 use http::{HeaderName, StatusCode};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reset::Reset;
@@ -16,11 +16,13 @@ use crate::admin::access::Scope;
 use crate::admin::openapi::SettingsPatch;
 use crate::admin::page::{Page, Paging};
 use crate::admin::query::{Nothing, Query};
+use crate::admin::upload::Delivery;
 use crate::admin::{Admin, Problem, upload};
 use crate::backends::BackendId;
+use crate::compile::Verification;
 use crate::name::Name;
-use crate::registry::records::{Settings, Version};
-use crate::registry::{Deploy, Digest, Error, Function, Staged};
+use crate::registry::records::{Bundle, Settings, Version};
+use crate::registry::{Deploy, Digest, Error, Function};
 use crate::time::Time;
 
 /// A function, with one of its versions: the one just made, or else the one with the most traffic.
@@ -32,12 +34,15 @@ pub(super) struct View {
     url: String,
     version: u64,
     digest: Digest,
+    assets: Option<Bundle>,
     backend: String,
     /// When that version was made.
     created: Time,
     settings: Settings,
     /// How its requests get fresh sandboxes. Null while that version's code is not loaded.
     reset: Option<Reset>,
+    /// What the verifier made of that code. Null, too, while it is not loaded.
+    verification: Option<Verification>,
     traffic: Split,
     /// The version that a rollback should go to, if one is kept.
     previous: Option<u64>,
@@ -50,18 +55,20 @@ pub(super) struct View {
 impl View {
     fn of(admin: &Admin, function: &Function, version: &Version) -> Self {
         let (tenant, name) = (function.state.tenant.clone(), function.state.name.clone());
+        let release = function.release(version.number);
         Self {
-            url: admin.config.routing.url_of(admin.public, &tenant, &name),
+            url: admin.config.url_of(admin.public, &tenant, &name),
             tenant,
             name,
             version: version.number,
             digest: version.digest,
+            assets: version.assets,
             backend: version.settings.backend.clone(),
             created: version.created,
             settings: version.settings.clone(),
-            reset: function
-                .release(version.number)
-                .and_then(|release| Reset::of(release, &admin.config)),
+            reset: release.and_then(|release| Reset::of(release, &admin.config)),
+            verification: (release.and_then(|release| release.code.loaded()))
+                .map(|loaded| Verification::clone(&loaded.verification)),
             traffic: Split(function.record.traffic.clone()),
             previous: function.record.previous(),
             latest: function.record.latest,
@@ -98,6 +105,9 @@ pub(super) struct Options {
 struct Form {
     #[schema(value_type = Binary)]
     artifact: Vec<u8>,
+    /// A tar archive, compressed with gzip or not. An empty part removes the assets.
+    #[schema(value_type = Binary, required = false)]
+    assets: Vec<u8>,
     #[schema(value_type = SettingsPatch, required = false)]
     settings: Value,
 }
@@ -122,7 +132,7 @@ pub(super) async fn get_function(admin: State, scope: Scope) -> Result<Tagged<Vi
 
 /// Deploys an artifact as a new version
 ///
-/// It answers once the version is durable and serving. Earlier settings carry over.
+/// It answers once the version is durable and serving. Earlier settings and assets carry over.
 #[utoipa::path(put, path = "/v1/tenants/{tenant}/functions/{function}", params(Options),
     request_body(content((Binary = "application/octet-stream"), (Form = "multipart/form-data"))),
     responses((status = 201, body = View)))]
@@ -139,10 +149,8 @@ pub(super) async fn deploy(
         scope.tenant.record.settings.allows_backend(backend).map_err(Error::Forbidden)?;
     }
     let _turn = (admin.deploys.read().await, scope.tenant.deploy_turn().await?);
-    let (artifact, settings) =
-        upload::artifact(request, admin.registry.upload()?, admin.config.limits.artifact_mib)
-            .await?;
-    Ok((StatusCode::CREATED, new_version(&admin, &scope, options, Some(artifact), settings).await?))
+    let delivery = upload::delivery(request, &admin.registry, &admin.config.limits).await?;
+    Ok((StatusCode::CREATED, new_version(&admin, &scope, options, delivery).await?))
 }
 
 /// Changes a function's settings, as a new version
@@ -156,23 +164,25 @@ pub(super) async fn configure(
 ) -> Result<Tagged<View>, Problem> {
     scope.function()?;
     let _turn = (admin.deploys.read().await, scope.tenant.deploy_turn().await?);
-    new_version(&admin, &scope, options, None, upload::json(body).await?).await
+    let delivery = Delivery { settings: Some(upload::json(body).await?), ..Delivery::default() };
+    new_version(&admin, &scope, options, delivery).await
 }
 
 async fn new_version(
     admin: &Admin,
     scope: &Scope,
     options: Options,
-    artifact: Option<Staged>,
-    mut settings: Value,
+    Delivery { artifact, assets, settings }: Delivery,
 ) -> Result<Tagged<View>, Problem> {
     let Options { backend, activate, base } = options;
+    let mut settings = settings.unwrap_or(json!({}));
     if let Some(backend) = backend {
         settings["backend"] = backend.into();
     }
     let deploy = Deploy {
         target: scope.target()?,
         artifact,
+        assets,
         settings,
         base,
         activate: activate.unwrap_or(true),

@@ -1,8 +1,10 @@
 //! The routes. Each handler states its own path, so that the router and the OpenAPI document agree.
 
+mod activity;
 mod backup;
 mod functions;
 mod history;
+mod kv;
 mod logs;
 mod reset;
 mod secrets;
@@ -55,6 +57,8 @@ pub(super) fn guarded(config: &Config) -> Router {
         .routes(routes!(secrets::list_secrets))
         .routes(routes!(secrets::put_secret, secrets::delete_secret))
         .routes(routes!(secrets::rotate_key))
+        .routes(routes!(kv::list_keys))
+        .routes(routes!(kv::get_value, kv::put_value, kv::delete_value))
         .routes(routes!(logs::logs))
         .routes(routes!(history::server_audit))
         .routes(routes!(history::tenant_audit))
@@ -62,7 +66,10 @@ pub(super) fn guarded(config: &Config) -> Router {
         .routes(routes!(history::tenant_usage))
         .routes(routes!(backup::backup))
         .routes(routes!(status::backends))
-        .routes(routes!(status::stats));
+        .routes(routes!(activity::stats))
+        .routes(routes!(activity::recent_samples))
+        .routes(routes!(activity::notable_requests))
+        .routes(routes!(activity::search_functions));
     if config.metrics.open { router } else { router.routes(routes!(status::metrics)) }
 }
 

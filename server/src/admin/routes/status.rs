@@ -14,7 +14,6 @@ use crate::backends::BackendId;
 use crate::registry::Actor;
 use crate::registry::records::Role;
 use crate::telemetry::metrics::{self, Gauges};
-use crate::telemetry::stats::{self, Stats};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Backend {
@@ -58,14 +57,6 @@ pub(super) async fn backends(
     Ok(Json(BackendId::all().map(describe).collect()))
 }
 
-/// Gives the rates and percentiles of the last minute
-///
-/// A tenant's token gets only its own functions.
-#[utoipa::path(get, path = "/v1/stats", responses((status = 200, body = Stats)))]
-pub(super) async fn stats(admin: State, Caller(actor): Caller) -> Json<Stats> {
-    Json(stats::report(&admin.recorder, actor.tenant()))
-}
-
 /// Gives the metrics as Prometheus text
 ///
 /// A tenant's read-only token gets only the series of its own functions.
@@ -82,11 +73,12 @@ pub(super) async fn metrics(
         }
         None => {
             let gauges = Gauges {
-                usage: admin.admission.usage(),
+                reading: admin.reading(),
+                capacity: admin.config.capacity(),
                 dropped_records: admin.dropped_records.dropped_lines(),
                 loaded: admin.registry.loaded(),
             };
-            metrics::render(&admin.recorder, &admin.backends, &gauges)
+            metrics::render(&admin.recorder, &gauges)
         }
     };
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], page.map_err(anyhow::Error::from)?))

@@ -3,9 +3,9 @@
 use axum::Json;
 use axum::body::Body;
 use http::StatusCode;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::State;
 use crate::admin::access::{Operator, Overseer, Scope, Segments};
@@ -14,7 +14,7 @@ use crate::admin::page::{Page, Paging};
 use crate::admin::query::{Nothing, Query};
 use crate::admin::{Problem, upload};
 use crate::name::Name;
-use crate::registry::records::{Domain, Quotas, TenantSettings};
+use crate::registry::records::{Domain, Precision, PrivateRange, Quotas, TenantSettings};
 use crate::registry::{Tenant, TenantChange};
 use crate::time::Time;
 
@@ -30,13 +30,15 @@ pub(super) struct View {
     weight: u32,
     quotas: Quotas,
     backends: Option<Vec<String>>,
+    clock: Precision,
     domains: Vec<Domain>,
+    allow_private: Vec<PrivateRange>,
     suspended: bool,
 }
 
 impl View {
     fn of(tenant: &Tenant) -> Self {
-        let TenantSettings { weight, quotas, backends, domains, suspended } =
+        let TenantSettings { weight, quotas, backends, clock, domains, allow_private, suspended } =
             tenant.record.settings.clone();
         Self {
             name: tenant.name.clone(),
@@ -47,10 +49,21 @@ impl View {
             weight,
             quotas,
             backends,
+            clock,
             domains,
+            allow_private,
             suspended,
         }
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Options {
+    /// Takes the traffic from each function that the new backends or domains do not allow.
+    #[serde(default)]
+    stop: bool,
 }
 
 /// What a `GET` gave can be edited and sent back, though not all of it can be set.
@@ -84,31 +97,33 @@ pub(super) async fn get_tenant(scope: Scope) -> Json<View> {
 /// Creates a tenant, or replaces its settings
 ///
 /// What is left out gets its default, except that a suspension stays.
-#[utoipa::path(put, path = "/v1/tenants/{tenant}", request_body = TenantSettings,
+#[utoipa::path(put, path = "/v1/tenants/{tenant}", params(Options), request_body = TenantSettings,
     responses((status = 200, body = View), (status = 201, body = View)))]
 pub(super) async fn put_tenant(
     admin: State,
     Operator(actor): Operator,
     path: Segments,
+    Query(Options { stop }): Query<Options>,
     body: Body,
 ) -> Result<(StatusCode, Json<View>), Problem> {
     let name = path.name("tenant")?;
     let change = TenantChange::Put(without_facts(upload::json(body).await?));
-    let (tenant, created) = admin.registry.change_tenant(&actor, name, change).await?;
+    let (tenant, created) = admin.registry.change_tenant(&actor, name, change, stop).await?;
     Ok((if created { StatusCode::CREATED } else { StatusCode::OK }, Json(View::of(&tenant))))
 }
 
 /// Changes some of a tenant's settings, or suspends or resumes it
-#[utoipa::path(patch, path = "/v1/tenants/{tenant}", request_body = TenantPatch, responses((status = 200, body = View)))]
+#[utoipa::path(patch, path = "/v1/tenants/{tenant}", params(Options), request_body = TenantPatch, responses((status = 200, body = View)))]
 pub(super) async fn patch_tenant(
     admin: State,
     _: Operator,
     scope: Scope,
+    Query(Options { stop }): Query<Options>,
     body: Body,
 ) -> Result<Json<View>, Problem> {
     let change = TenantChange::Patch(without_facts(upload::json(body).await?));
     let (tenant, _) =
-        admin.registry.change_tenant(&scope.actor, scope.tenant.name.clone(), change).await?;
+        admin.registry.change_tenant(&scope.actor, scope.tenant.name.clone(), change, stop).await?;
     Ok(Json(View::of(&tenant)))
 }
 

@@ -13,8 +13,9 @@ use crate::admin::access::Scope;
 use crate::admin::page::{Page, Paging};
 use crate::admin::query::{Nothing, Query};
 use crate::admin::{Admin, Problem, upload};
+use crate::compile::Verification;
 use crate::input::within;
-use crate::registry::records::{Settings, Traffic, Version};
+use crate::registry::records::{Bundle, Settings, Traffic, Version};
 use crate::registry::{Digest, Function};
 use crate::time::Time;
 
@@ -26,10 +27,13 @@ const MAX_SERVING: usize = 10;
 pub(super) struct View {
     version: u64,
     digest: Digest,
+    assets: Option<Bundle>,
     artifact_bytes: usize,
     backend: String,
     created: Time,
     settings: Settings,
+    /// Null while this server has not compiled it, as after an upgrade.
+    verification: Option<Verification>,
     /// Its percentage of the requests.
     traffic: u8,
 }
@@ -66,19 +70,22 @@ async fn views(
     function: &Function,
     numbers: Vec<u64>,
 ) -> Result<Vec<View>, Problem> {
-    let view = |Version { number, digest, created, settings }| {
+    let view = |(Version { number, digest, assets, created, settings }, verification)| {
         let kept = function.record.versions.get(&number)?;
         Some(View {
             version: number,
             digest,
+            assets,
             artifact_bytes: kept.artifact_bytes,
             backend: settings.backend.clone(),
             created,
             settings,
+            verification,
             traffic: function.record.traffic.get(&number).copied().unwrap_or(0),
         })
     };
-    Ok(admin.registry.versions(function, numbers).await?.into_iter().filter_map(view).collect())
+    let versions = admin.registry.versions(function, numbers).await?;
+    Ok(admin.registry.with_verdicts(versions).await?.into_iter().filter_map(view).collect())
 }
 
 fn number(scope: &Scope) -> Result<u64, Problem> {

@@ -8,16 +8,17 @@ use std::time::Duration;
 use berth_pool::Owner;
 use berth_sandbox::{Environment, Obstacle, Renewal};
 use berth_scheduler::{Forecast, InFlight};
+use berth_system::Rights;
 
 use super::Tenant;
 use crate::backends::BackendId;
 use crate::config::Config;
 use crate::name::Name;
 use crate::registry::code::{Code, Source};
-use crate::registry::records::{FunctionRecord, Limits, Route, Version};
+use crate::registry::records::{FunctionRecord, Limits, Precision, PrivateRange, Route, Version};
 use crate::registry::secrets::Secrets;
 use crate::registry::usage::Meter;
-use crate::telemetry::{FunctionLog, Series};
+use crate::telemetry::{FunctionLog, Notable, Series};
 
 /// A version, with the code that runs it.
 pub type Ready = (Arc<Version>, Arc<Code>);
@@ -37,6 +38,7 @@ pub struct FunctionState {
     pub in_flight: Arc<InFlight>,
     pub series: Arc<Series>,
     pub log: FunctionLog,
+    pub notable: Notable,
     /// Requests since its activity was last saved.
     pub requests: AtomicU64,
 }
@@ -48,6 +50,9 @@ pub struct Release {
     pub code: Arc<Code>,
     /// The version's limits, within the tenant's present quota.
     pub limits: Limits,
+    /// Likewise.
+    pub clock: Precision,
+    pub rights: Arc<Rights>,
     pub secrets: Arc<Secrets>,
     pub account: Arc<berth_scheduler::Tenant>,
     pub meter: Arc<Meter>,
@@ -74,8 +79,9 @@ impl Function {
                 tenant: tenant.name.clone(),
                 name: name.clone(),
                 in_flight: Arc::default(),
-                series: Arc::new(Series::new(&tenant.name, name)),
+                series: Arc::new(Series::new(&tenant.series, name)),
                 log: FunctionLog::default(),
+                notable: Notable::default(),
                 requests: 0.into(),
             })
         });
@@ -85,9 +91,27 @@ impl Function {
             let combined =
                 (values.len() > 0).then(|| version.settings.env.clone().into_iter().chain(values));
             let share = record.traffic.get(&version.number).copied().unwrap_or(0);
+            let limits = version.settings.limits.under(&tenant.record.settings.quotas.limits);
+            let rights = Rights {
+                share: tenant.share.clone(),
+                rules: version.settings.allow_outbound.iter().map(|rule| rule.0.clone()).collect(),
+                private: tenant
+                    .record
+                    .settings
+                    .allow_private
+                    .iter()
+                    .map(PrivateRange::range)
+                    .collect(),
+                scratch_bytes: limits.scratch_mib << 20,
+            };
+            let is_frozen = code.source.backend.registration().freezes_clocks;
+            let usual = if is_frozen { Precision::Frozen } else { Precision::Precise };
+            let clock = version.settings.clock.unwrap_or(usual);
             let release = Release {
                 function: state.clone(),
-                limits: version.settings.limits.under(&tenant.record.settings.quotas.limits),
+                limits,
+                clock: clock.max(tenant.record.settings.clock),
+                rights: Arc::new(rights),
                 combined: combined.map(BTreeMap::from_iter),
                 version,
                 code,
@@ -122,6 +146,10 @@ impl Function {
     pub fn main(&self) -> &Arc<Release> {
         let main = self.releases.iter().max_by_key(|(share, _)| *share);
         &main.expect("a function has a version").1
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.releases.iter().any(|(_, release)| release.version.settings.private)
     }
 
     pub fn serving(&self) -> impl Iterator<Item = &Arc<Release>> {
@@ -177,7 +205,7 @@ impl Release {
     /// What becomes of a sandbox whose request goes well. It is not known while the code is not loaded.
     pub fn renewal(&self, config: &Config) -> Option<Renewal> {
         let obstacle = if self.may_rewind(config) {
-            self.code.loaded()?.obstacle()
+            self.code.loaded()?.program.obstacle()
         } else {
             Some(Obstacle::TurnedOff)
         };

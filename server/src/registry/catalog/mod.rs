@@ -24,6 +24,13 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// A guest can outlive its tenant, whose name another may then have. That one is not it.
+    pub fn tenant_of(&self, release: &Release) -> Option<&Arc<Tenant>> {
+        self.tenants
+            .get(&release.function.tenant)
+            .filter(|tenant| Arc::ptr_eq(&tenant.account, &release.account))
+    }
+
     pub fn function(&self, tenant: &str, function: &str) -> Option<&Arc<Function>> {
         self.tenants.get(tenant)?.functions.get(function)
     }

@@ -15,15 +15,18 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// The most specific host that has a matching prefix wins, and on it the longest prefix.
-    pub fn find(&self, host: &str, path: &str) -> Option<&Name> {
+    /// The most specific host that has a matching prefix wins, and on it the longest prefix, whose
+    /// length comes with the name.
+    pub fn find(&self, host: &str, path: &str) -> Option<(&Name, usize)> {
         if self.exact.is_empty() && self.wildcard.is_empty() || host.len() > MAX_HOST_BYTES {
             return None;
         }
         let wider = parents(host).filter_map(|parent| self.wildcard.get(parent));
         self.exact.get(host).into_iter().chain(wider).find_map(|prefixes| {
             let ends = path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]);
-            ends.take(MAX_SEGMENTS + 1).filter_map(|end| prefixes.get(&path[..end])).last()
+            ends.take(MAX_SEGMENTS + 1)
+                .filter_map(|end| Some((prefixes.get(&path[..end])?, end)))
+                .last()
         })
     }
 

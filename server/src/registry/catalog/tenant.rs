@@ -3,14 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use berth_system::Share;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Function;
 use super::routes::Routes;
+use crate::kv::{self, Kv, Space};
 use crate::name::Name;
 use crate::registry::Error;
+use crate::registry::code::Unpacked;
 use crate::registry::records::{FunctionRecord, Settings, TenantRecord, TenantSettings};
 use crate::registry::usage::Meter;
+use crate::telemetry::TenantSeries;
 
 /// So that no tenant takes all the admin port's connections.
 const MAX_CALLS: usize = 96;
@@ -22,8 +26,12 @@ pub struct Tenant {
     pub record: TenantRecord,
     pub functions: HashMap<Name, Arc<Function>>,
     pub routes: Arc<Routes>,
+    pub series: TenantSeries,
     pub(in crate::registry) account: Arc<berth_scheduler::Tenant>,
     pub(in crate::registry) meter: Arc<Meter>,
+    pub(in crate::registry) share: Arc<Share>,
+    pub(in crate::registry) unpacked: Arc<Unpacked>,
+    pub(in crate::registry) kv: Arc<kv::Share>,
     compiles: Arc<Semaphore>,
     calls: Arc<Semaphore>,
     long_calls: Arc<Semaphore>,
@@ -34,8 +42,16 @@ impl Tenant {
         Self {
             functions: HashMap::new(),
             routes: Arc::default(),
+            series: TenantSeries::new(&name),
             account: Arc::new(berth_scheduler::Tenant::new(record.settings.quota())),
             meter: Arc::new(Meter::new(&name, &record.id)),
+            share: Share::of_tenant(
+                name.as_str(),
+                record.settings.quotas.connections,
+                Arc::default(),
+            ),
+            unpacked: Arc::default(),
+            kv: kv::Share::new(&record.id),
             compiles: Arc::new(Semaphore::new(record.settings.quotas.compiles)),
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
             long_calls: Arc::new(Semaphore::new(MAX_LONG_CALLS)),
@@ -48,6 +64,10 @@ impl Tenant {
         self.functions.get(name).ok_or_else(|| {
             Error::NotFound(format!("{} has no function {name}; deploy it first", self.name))
         })
+    }
+
+    pub fn space(&self, kv: &Arc<Kv>) -> Space {
+        Space::new(kv.clone(), self.kv.clone(), (self.record.settings.quotas.kv_mib as u64) << 20)
     }
 
     /// Counts any call with one of its tokens.
@@ -73,7 +93,7 @@ impl Tenant {
         Ok([call, self.compiles.clone().acquire_owned().await.map_err(anyhow::Error::from)?])
     }
 
-    /// An artifact counts once, however many versions have it.
+    /// An artifact or an archive counts once, however many versions have it.
     pub fn stored_bytes(&self) -> usize {
         stored_bytes(self.functions.values().map(|function| &function.record))
     }
@@ -104,12 +124,18 @@ impl Tenant {
     }
 
     pub(in crate::registry) fn set_settings(&mut self, settings: TenantSettings) {
-        let old = std::mem::replace(&mut self.record.settings, settings).quotas;
-        let quotas = &self.record.settings.quotas;
+        let old = std::mem::replace(&mut self.record.settings, settings);
+        let TenantSettings { quotas, allow_private, clock, .. } = &self.record.settings;
+        let same_rights = *allow_private == old.allow_private && *clock == old.clock;
+        let old = old.quotas;
+        if quotas.connections != old.connections {
+            self.share =
+                Share::of_tenant(self.name.as_str(), quotas.connections, self.share.locker.clone());
+        }
         if quotas.compiles != old.compiles {
             self.compiles = Arc::new(Semaphore::new(quotas.compiles));
         }
-        if quotas.limits != old.limits {
+        if quotas.limits != old.limits || quotas.connections != old.connections || !same_rights {
             let renew = |(name, function): (&Name, &Arc<Function>)| {
                 (name.clone(), Arc::new(function.renewed(self, function.secrets.clone())))
             };
@@ -143,7 +169,8 @@ fn stored_bytes<'a>(records: impl Iterator<Item = &'a FunctionRecord>) -> usize 
     let versions = records.flat_map(|record| record.versions.values());
     versions
         .map(|kept| {
-            kept.settings_bytes + if seen.insert(kept.digest) { kept.artifact_bytes } else { 0 }
+            let new = kept.files().filter(|(digest, _)| seen.insert(*digest));
+            kept.settings_bytes + new.map(|(_, bytes)| bytes).sum::<usize>()
         })
         .sum()
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Actor, Target};
 use crate::input;
 use crate::registry::code::Source;
-use crate::registry::records::{FunctionRecord, Kept, Limits, Settings, Version};
+use crate::registry::records::{Bundle, FunctionRecord, Kept, Limits, Settings, Version};
 use crate::registry::store::View;
 use crate::registry::{Catalog, Error, Function, Registry, Staged, Tenant};
 use crate::time::Time;
@@ -22,12 +22,27 @@ const ATTEMPTS: usize = 8;
 pub struct Deploy {
     pub target: Target,
     pub artifact: Option<Staged>,
+    pub assets: AssetChange,
     /// A JSON merge patch of the settings.
     pub settings: Value,
     /// The version to build on, if not the function's main one.
     pub base: Option<u64>,
     /// Whether it takes all the traffic, or none.
     pub activate: bool,
+}
+
+#[derive(Default)]
+pub enum AssetChange {
+    #[default]
+    Keep,
+    Remove,
+    Replace(Staged),
+}
+
+impl AssetChange {
+    fn staged(&self) -> Option<&Staged> {
+        if let Self::Replace(staged) = self { Some(staged) } else { None }
+    }
 }
 
 /// What a version needs before it may be committed.
@@ -53,13 +68,18 @@ impl Registry {
         deploy: Deploy,
     ) -> Result<(Arc<Function>, Version), Error> {
         let deploy = Arc::new(deploy);
+        // While they are held, loading finds them unpacked.
+        let (bundle, _assets) = match deploy.assets.staged() {
+            Some(staged) => Some(self.unpack_staged(&deploy.target.tenant, staged).await?).unzip(),
+            None => (None, None),
+        };
         let mut attempts = 1..=ATTEMPTS;
         loop {
             let (planned, caller) = (deploy.clone(), actor.clone());
             let plan = move |registry: &Self| {
                 let catalog = registry.catalog.load_full();
                 caller.may_write(&catalog)?;
-                registry.plan(&catalog, &registry.store.view()?, &planned)
+                registry.plan(&catalog, &registry.store.view()?, &planned, bundle)
             };
             let (version, _) = self.blocking(plan).await?;
             let needs = Needs::of(&version)?;
@@ -70,20 +90,21 @@ impl Registry {
             let (deploy, loaded) = (deploy.clone(), [(Arc::new(version), code)]);
             let committed = self.commit(actor, move |draft| {
                 let (version, record) =
-                    draft.registry.plan(&draft.catalog, &draft.view, &deploy)?;
+                    draft.registry.plan(&draft.catalog, &draft.view, &deploy, bundle)?;
                 if Needs::of(&version)? != needs {
                     return Err(Error::Busy(
                         "others keep changing this function; try again".into(),
                     ));
                 }
                 let function = draft.save(&deploy.target, record, Some(&version), &loaded)?;
-                if let Some(staged) = &deploy.artifact {
+                for staged in deploy.artifact.iter().chain(deploy.assets.staged()) {
                     draft.registry.artifacts.keep(staged)?;
                     draft.loose.insert(staged.digest);
                 }
                 let detail = json!({
                     "version": version.number,
                     "digest": version.digest,
+                    "assets": version.assets.map(|assets| assets.digest),
                     "backend": version.settings.backend,
                     "activate": deploy.activate,
                 });
@@ -101,12 +122,13 @@ impl Registry {
         }
     }
 
-    /// The next version, and the function's record with it.
+    /// The next version, and the function's record with it. `bundle` is what its new assets hold.
     fn plan(
         &self,
         catalog: &Catalog,
         view: &View,
         deploy: &Deploy,
+        bundle: Option<Bundle>,
     ) -> Result<(Version, FunctionRecord), Error> {
         let Deploy { target, artifact, .. } = deploy;
         let (tenant, function) = target.find(catalog)?;
@@ -116,6 +138,10 @@ impl Registry {
         };
         let settings =
             self.merge(tenant, base.as_deref(), &deploy.settings).map_err(Error::Invalid)?;
+        let assets = match deploy.assets {
+            AssetChange::Keep => base.as_ref().and_then(|base| base.assets),
+            AssetChange::Remove | AssetChange::Replace(_) => bundle,
+        };
         let (digest, artifact_bytes) = match (artifact, base) {
             (Some(staged), _) => (staged.digest, staged.size),
             (None, base) => {
@@ -128,8 +154,11 @@ impl Registry {
         let mut record = function.map(|function| function.record.clone()).unwrap_or_default();
         record.latest += 1;
         let settings_bytes = json!(settings).to_string().len();
-        record.versions.insert(record.latest, Kept { digest, artifact_bytes, settings_bytes });
-        let version = Version { number: record.latest, digest, created: Time::now(), settings };
+        record
+            .versions
+            .insert(record.latest, Kept { digest, artifact_bytes, settings_bytes, assets });
+        let version =
+            Version { number: record.latest, digest, assets, created: Time::now(), settings };
         Source::of(&version)?;
         if deploy.activate {
             tenant.admits(&target.name, &version.settings)?;

@@ -9,7 +9,7 @@ use crate::name::Name;
 use crate::registry::audit::Event;
 use crate::registry::catalog::Ready;
 use crate::registry::code::{Code, Source};
-use crate::registry::records::{FunctionRecord, Traffic, Version, random_id};
+use crate::registry::records::{FunctionRecord, Kept, Traffic, Version, random_id};
 use crate::registry::store::{Table, View, function_key, numbered};
 use crate::registry::{Catalog, Error, Function, Registry, Tenant, no_tenant};
 
@@ -208,7 +208,7 @@ impl Draft<'_> {
         for (&number, kept) in versions.filter(|(number, _)| !record.versions.contains_key(number))
         {
             self.batch.delete(Table::Versions, &numbered(&key, number));
-            self.loose.insert(kept.digest);
+            self.loose.extend(kept.digests());
         }
         if let Some(new) = new {
             self.batch.put(Table::Versions, numbered(&key, new.number), new)?;
@@ -232,6 +232,6 @@ impl Draft<'_> {
             self.batch.delete(table, key);
         }
         let versions = functions.into_iter().flat_map(|function| function.record.versions.values());
-        self.loose.extend(versions.map(|kept| kept.digest));
+        self.loose.extend(versions.flat_map(Kept::digests));
     }
 }

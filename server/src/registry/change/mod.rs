@@ -9,7 +9,7 @@ mod tokens;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use self::deploy::Deploy;
+pub use self::deploy::{AssetChange, Deploy};
 pub use self::functions::{Precondition, Target};
 pub use self::tenants::TenantChange;
 use super::audit::{self, Event};
@@ -176,6 +176,9 @@ impl Registry {
         let old = self.catalog.swap(new.clone());
         let Some((name, _)) = &event.tenant else { return };
         let (old, new) = (old.tenants.get(name), new.tenants.get(name));
+        if let (Some(old), None) = (old, new) {
+            self.kv.purge(&old.record.id);
+        }
         if let Some(new) = new {
             new.account.set_quota(new.record.settings.quota());
             if old.is_none() {

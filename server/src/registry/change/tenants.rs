@@ -1,14 +1,15 @@
 //! Creates, changes and deletes tenants.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Actor, Draft};
+use super::{Actor, Draft, Precondition, Target};
 use crate::input;
 use crate::name::Name;
 use crate::registry::audit::Event;
-use crate::registry::records::{TenantRecord, TenantSettings, random_id};
+use crate::registry::records::{TenantRecord, TenantSettings, Traffic, random_id};
 use crate::registry::store::Table;
 use crate::registry::{Catalog, Error, Registry, Tenant, no_tenant};
 use crate::time::Time;
@@ -21,12 +22,13 @@ pub enum TenantChange {
 }
 
 impl Registry {
-    /// Also says whether the tenant is new.
+    /// Also says whether the tenant is new. Without `stop`, a change that a serving function does not fit is refused.
     pub async fn change_tenant(
         self: &Arc<Self>,
         actor: &Actor,
         name: Name,
         change: TenantChange,
+        stop: bool,
     ) -> Result<(Arc<Tenant>, bool), Error> {
         self.commit(actor, move |draft| {
             let old = draft.catalog.tenants.get(&name).map(|old| old.record.settings.clone());
@@ -39,6 +41,12 @@ impl Registry {
                 .tenants
                 .entry(name.clone())
                 .or_insert_with(|| Arc::new(Tenant::new(name.clone(), fresh)));
+            let misfits = Misfits::of(draft.tenant(&name)?, &settings);
+            if !stop {
+                misfits.refuse()?;
+            }
+            let stopped = misfits.names();
+            stopped.iter().try_for_each(|function| draft.stop(&name, function))?;
             draft.set_settings(&name, settings.clone())?;
 
             let action = match old.as_ref().map(|old| (old.suspended, settings.suspended)) {
@@ -48,7 +56,11 @@ impl Registry {
                 Some(_) => "tenant.update",
             };
             let tenant = draft.catalog.tenants[&name].clone();
-            let event = Event::of_tenant(action, &tenant, json!(settings));
+            let mut detail = json!(settings);
+            if !stopped.is_empty() {
+                detail["stopped"] = json!(stopped);
+            }
+            let event = Event::of_tenant(action, &tenant, detail);
             Ok(((tenant, old.is_none()), event))
         })
         .await
@@ -75,18 +87,50 @@ impl Registry {
     }
 }
 
+/// The serving functions that a tenant's next settings do not allow, under the reason.
+struct Misfits(BTreeMap<String, BTreeSet<Name>>);
+
+impl Misfits {
+    fn of(tenant: &Tenant, settings: &TenantSettings) -> Self {
+        let mut all: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for release in tenant.functions.values().flat_map(|function| function.serving()) {
+            if let Err(reason) = settings.allows(&release.version.settings) {
+                all.entry(reason).or_default().insert(release.function.name.clone());
+            }
+        }
+        Self(all)
+    }
+
+    fn names(&self) -> BTreeSet<Name> {
+        self.0.values().flatten().cloned().collect()
+    }
+
+    fn refuse(&self) -> Result<(), Error> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let sentences = self.0.iter().map(|(reason, names)| {
+            let names: Vec<_> = names.iter().map(Name::as_str).collect();
+            format!("{} would stop, since {reason}; ", names.join(", "))
+        });
+        let advice = "move those first, or go ahead with ?stop=true or --stop".to_owned();
+        let detail = sentences.chain([advice]).collect();
+        Err(Error::Stopping { detail, functions: self.names().into_iter().collect() })
+    }
+}
+
 impl Draft<'_> {
+    /// Takes all of a function's traffic away, and keeps its versions.
+    fn stop(&mut self, tenant: &Name, name: &Name) -> Result<(), Error> {
+        let (tenant, name) = (tenant.clone(), name.clone());
+        let target = Target { tenant, name, precondition: Precondition::default() };
+        let mut record = target.existing(&self.catalog)?.1.record.clone();
+        record.release(Traffic::new());
+        self.save(&target, record, None, &[]).map(drop)
+    }
+
     fn set_settings(&mut self, name: &Name, settings: TenantSettings) -> Result<(), Error> {
         let tenant = self.tenant(name)?;
-        // A backend or a domain cannot be taken from under a function, which would have to stop or move.
-        for release in tenant.functions.values().flat_map(|function| function.serving()) {
-            settings.allows(&release.version.settings).map_err(|reason| {
-                Error::Conflict(format!(
-                    "change or delete the function {} first: {reason}",
-                    release.function.name
-                ))
-            })?;
-        }
         tenant.set_settings(settings);
         let record = tenant.record.clone();
         self.catalog.index_domains();

@@ -1,5 +1,6 @@
 //! Gets an artifact's program: from memory, from the cache, or by compiling it.
 
+mod assets;
 mod resident;
 mod warm;
 
@@ -9,14 +10,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
-use berth_sandbox::{ErrorKind, Failure, Prepared, Program, Refusal};
+use berth_sandbox::{ErrorKind, Failure, Program, Refusal};
+use berth_system::files::Assets;
 
+pub(super) use self::assets::{MAX_UNPACKS, Unpacked, clear_unpacked};
 pub(super) use self::resident::Resident;
 pub use self::warm::Backlog;
 use super::records::Version;
 use super::{Digest, Error, Registry, Release, Staged};
 use crate::backends::BackendId;
-use crate::compile::Key;
+use crate::compile::{Compiled, Key, Verification};
 use crate::name::Name;
 
 /// After a stored function fails to load, its requests are refused for this long before the next try.
@@ -25,25 +28,44 @@ const RETRY: Duration = Duration::from_secs(5);
 /// How many cache entries are read at once, each of which is then in memory twice.
 pub(super) const MAX_LOADS: usize = 4;
 
-/// All that a program is made from.
+/// All that a function's code is loaded from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Source {
     pub digest: Digest,
     pub backend: BackendId,
+    pub assets: Option<Digest>,
+}
+
+/// What a request needs of a function's code.
+#[derive(Clone)]
+pub struct Loaded {
+    pub program: Arc<dyn Program>,
+    pub verification: Arc<Verification>,
+    pub assets: Option<Arc<Assets>>,
+}
+
+/// What code is compiled from.
+enum Artifact {
+    Staged(File),
+    Stored(File),
 }
 
 impl Source {
     pub fn of(version: &Version) -> Result<Self, Error> {
         let backend = BackendId::named(&version.settings.backend).map_err(Error::Invalid)?;
-        Ok(Self { digest: version.digest, backend })
+        Ok(Self {
+            digest: version.digest,
+            backend,
+            assets: version.assets.map(|assets| assets.digest),
+        })
     }
 }
 
-/// A function's program, which is loaded when it is needed and evicted when it is not.
+/// A function's program and assets, which are loaded when they are needed and evicted when they are not.
 pub struct Code {
     pub source: Source,
     tenant: Name,
-    program: ArcSwapOption<Arc<dyn Program>>,
+    loaded: ArcSwapOption<Loaded>,
     /// Whether it has been asked for since eviction last looked.
     used: AtomicBool,
     /// Held while loading. It has the time at which a request last failed to.
@@ -55,13 +77,13 @@ impl Code {
         Arc::new(Self {
             source,
             tenant: tenant.clone(),
-            program: None.into(),
+            loaded: None.into(),
             used: false.into(),
             loading: Default::default(),
         })
     }
 
-    pub fn program(&self) -> Option<Arc<dyn Program>> {
+    pub fn get(&self) -> Option<Loaded> {
         // Writing every time would pass this cache line from core to core.
         if !self.used.load(Relaxed) {
             self.used.store(true, Relaxed);
@@ -70,19 +92,16 @@ impl Code {
     }
 
     /// The same, for a look that does not keep it from being evicted.
-    pub fn loaded(&self) -> Option<Arc<dyn Program>> {
-        self.program.load().as_deref().cloned()
+    pub fn loaded(&self) -> Option<Loaded> {
+        self.loaded.load().as_deref().cloned()
     }
 }
 
 impl Registry {
     /// Loads a release for a request. Others wait for that same load, which none of them can cancel.
-    pub async fn load_release(
-        self: &Arc<Self>,
-        release: &Arc<Release>,
-    ) -> Result<Arc<dyn Program>, Failure> {
+    pub async fn load_release(self: &Arc<Self>, release: &Arc<Release>) -> Result<Loaded, Failure> {
         let mut failed = release.code.loading.clone().lock_owned().await;
-        let mut loaded = release.code.program();
+        let mut loaded = release.code.get();
         if loaded.is_none() && failed.is_none_or(|when| when.elapsed() >= RETRY) {
             let (registry, release) = (self.clone(), release.clone());
             let load = async move {
@@ -110,7 +129,7 @@ impl Registry {
         memory_limit: usize,
     ) -> Result<(), Error> {
         let _loading = code.loading.lock().await;
-        Ok(self.load_locked(code, staged, memory_limit).await?.needs().fit(memory_limit)?)
+        Ok(self.load_locked(code, staged, memory_limit).await?.program.needs().fit(memory_limit)?)
     }
 
     async fn load_locked(
@@ -118,27 +137,32 @@ impl Registry {
         code: &Arc<Code>,
         staged: Option<&Staged>,
         memory_limit: usize,
-    ) -> Result<Arc<dyn Program>, Error> {
-        if let Some(program) = code.program() {
-            return Ok(program);
+    ) -> Result<Loaded, Error> {
+        if let Some(loaded) = code.get() {
+            return Ok(loaded);
         }
         let (source, key) = (code.source, self.cache_key(code.source)?);
-        let program = match self.load_cached(source, key, memory_limit).await? {
+        let mut loaded = match self.load_cached(source, key, memory_limit).await? {
             // The fault may lie with what was cached, so that is made anew.
             None | Some(Err(Refusal::Host(_))) => {
                 let artifact = match staged {
-                    Some(staged) => staged.open().map_err(anyhow::Error::from)?,
-                    None => {
-                        self.blocking(move |registry| Ok(registry.artifacts.open(source.digest)?))
-                            .await?
-                    }
+                    Some(staged) => Artifact::Staged(staged.open().map_err(anyhow::Error::from)?),
+                    None => Artifact::Stored(
+                        self.blocking(move |registry| {
+                            Ok(registry.artifacts.open(source.digest)?)
+                        })
+                        .await?,
+                    ),
                 };
                 self.compile(code, key, artifact, memory_limit).await?
             }
             Some(loaded) => loaded?,
         };
-        self.resident.admit(code, program.clone());
-        Ok(program)
+        if let Some(digest) = source.assets {
+            loaded.assets = Some(self.unpack(&code.tenant, digest, None).await?);
+        }
+        self.resident.admit(code, loaded.clone());
+        Ok(loaded)
     }
 
     async fn load_cached(
@@ -146,13 +170,13 @@ impl Registry {
         source: Source,
         key: Key,
         memory_limit: usize,
-    ) -> Result<Option<Result<Arc<dyn Program>, Refusal>>, Error> {
+    ) -> Result<Option<Result<Loaded, Refusal>>, Error> {
         let _turn = self.loads.acquire().await;
         self.blocking(move |registry| {
             Ok(registry
-                .compiler
-                .cached(key)
-                .map(|prepared| registry.link(source, &prepared, memory_limit)))
+                .cache
+                .get(key)
+                .map(|compiled| registry.link(source, &compiled, memory_limit)))
         })
         .await
     }
@@ -161,30 +185,58 @@ impl Registry {
         self: &Arc<Self>,
         code: &Code,
         key: Key,
-        artifact: File,
+        artifact: Artifact,
         memory_limit: usize,
-    ) -> Result<Arc<dyn Program>, Error> {
-        let source = code.source;
-        let prepared = self.compiler.compile(&code.tenant, source.backend, artifact).await?;
+    ) -> Result<Loaded, Error> {
+        let (source, is_stored) = (code.source, matches!(artifact, Artifact::Stored(_)));
+        let (Artifact::Staged(file) | Artifact::Stored(file)) = artifact;
+        let compiled = self.compiler.compile(&code.tenant, source.backend, file).await?;
+        let is_rejected = matches!(*compiled.verification, Verification::Rejected(_));
+        if let Verification::Rejected(rejection) = &*compiled.verification {
+            let (artifact, backend) = (source.digest.hex(), source.backend.name());
+            tracing::warn!(tenant = %code.tenant, artifact, backend, error = rejection.to_string(), "the verifier rejects code");
+        }
         self.blocking(move |registry| {
-            let program = registry.link(source, &prepared, memory_limit)?;
-            registry.compiler.keep(key, &prepared);
-            Ok(program)
+            let loaded = registry.link(source, &compiled, memory_limit);
+            // Otherwise a stored function that is rejected would be compiled again for its next request.
+            if loaded.is_ok() || (is_stored && is_rejected) {
+                registry.cache.keep(key, &compiled);
+            }
+            Ok(loaded?)
         })
         .await
     }
 
+    /// Without its assets.
     fn link(
         &self,
         source: Source,
-        prepared: &Prepared,
+        compiled: &Compiled,
         memory_limit: usize,
-    ) -> Result<Arc<dyn Program>, Refusal> {
-        self.backends.get(source.backend).map_err(Refusal::Artifact)?.load(prepared, memory_limit)
+    ) -> Result<Loaded, Refusal> {
+        let backend = self.backends.get(source.backend).map_err(Refusal::Artifact)?;
+        let program = backend.load(self.compiler.admit(compiled)?, memory_limit)?;
+        Ok(Loaded { program, verification: compiled.verification.clone(), assets: None })
     }
 
     pub(super) fn cache_key(&self, source: Source) -> Result<Key, Refusal> {
         let backend = self.backends.get(source.backend).map_err(Refusal::Artifact)?;
-        Ok(Key::new(source.digest, source.backend, backend.format()))
+        Ok(self.compiler.key(source.digest, source.backend, backend.format()))
+    }
+
+    /// Each version, with the verdict on its code if this server has compiled that.
+    pub async fn with_verdicts(
+        self: &Arc<Self>,
+        versions: Vec<Version>,
+    ) -> Result<Vec<(Version, Option<Verification>)>, Error> {
+        self.blocking(move |registry| {
+            let with_verdict = |version| {
+                let key =
+                    Source::of(&version).ok().and_then(|source| registry.cache_key(source).ok());
+                (version, key.and_then(|key| registry.cache.verification(key)))
+            };
+            Ok(versions.into_iter().map(with_verdict).collect())
+        })
+        .await
     }
 }

@@ -4,19 +4,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use berth_sandbox::Program;
 use parking_lot::Mutex;
 
-use super::Code;
+use super::{Code, Loaded};
 use crate::config;
 
 pub struct Resident {
     limits: config::Code,
-    loaded: Mutex<Loaded>,
+    loaded: Mutex<Roll>,
 }
 
 #[derive(Default)]
-struct Loaded {
+struct Roll {
     entries: Vec<Entry>,
     bytes: usize,
 }
@@ -33,8 +32,8 @@ impl Resident {
     }
 
     /// Gives `code` its program, having made room for it.
-    pub(super) fn admit(&self, code: &Arc<Code>, program: Arc<dyn Program>) {
-        let (mut loaded, bytes) = (self.loaded.lock(), program.resident_bytes());
+    pub(super) fn admit(&self, code: &Arc<Code>, new: Loaded) {
+        let (mut loaded, bytes) = (self.loaded.lock(), new.program.resident_bytes());
         let (most, most_bytes) = (self.limits.loaded, self.limits.loaded_mib << 20);
         if loaded.entries.len() >= most || loaded.bytes + bytes > most_bytes {
             loaded.look();
@@ -47,7 +46,7 @@ impl Resident {
                 loaded.evict_last();
             }
         }
-        code.program.store(Some(Arc::new(program)));
+        code.loaded.store(Some(Arc::new(new)));
         loaded.entries.push(Entry { code: Arc::downgrade(code), bytes, used: Instant::now() });
         loaded.bytes += bytes;
     }
@@ -70,7 +69,7 @@ impl Resident {
     }
 }
 
-impl Loaded {
+impl Roll {
     /// Notes which have been used, and forgets those that no function has any more.
     fn look(&mut self) {
         let now = Instant::now();
@@ -88,7 +87,7 @@ impl Loaded {
     fn evict_last(&mut self) {
         if let Some(entry) = self.entries.pop() {
             self.bytes -= entry.bytes;
-            entry.code.upgrade().inspect(|code| code.program.store(None));
+            entry.code.upgrade().inspect(|code| code.loaded.store(None));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::Artifact;
 use crate::registry::store::{Table, function_key};
 use crate::registry::usage::Activity;
 use crate::registry::{Registry, Release};
@@ -20,7 +21,7 @@ pub struct Backlog {
 impl Registry {
     /// Blocks.
     pub fn backlog(&self) -> anyhow::Result<Backlog> {
-        let cached: HashSet<String> = self.compiler.entries()?.into_iter().collect();
+        let cached: HashSet<String> = self.cache.entries()?.into_iter().collect();
         let (catalog, view, now) = (self.catalog.load_full(), self.store.view()?, Time::now());
         let mut missing = Vec::new();
         for release in catalog.functions().flat_map(|function| function.serving()) {
@@ -56,10 +57,11 @@ impl Registry {
             let _loading = release.code.loading.lock().await;
             let compiled = async {
                 let key = self.cache_key(source)?;
-                if !self.compiler.has(key) {
+                if !self.cache.has(key) {
                     let artifact = self
                         .blocking(move |registry| Ok(registry.artifacts.open(source.digest)?));
-                    self.compile(&release.code, key, artifact.await?, usize::MAX).await?;
+                    self.compile(&release.code, key, Artifact::Stored(artifact.await?), usize::MAX)
+                        .await?;
                 }
                 Ok::<_, crate::registry::Error>(())
             };

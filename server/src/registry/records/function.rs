@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Ceilings, Digest, Route};
+use super::{Ceilings, Digest, OutboundRule, Precision, Route, Schedule};
 use crate::backends::BackendId;
 use crate::input::within;
 use crate::time::Time;
@@ -13,6 +13,7 @@ use crate::time::Time;
 const MAX_ENV_BYTES: usize = 64 << 10;
 const MAX_VARIABLES: usize = 256;
 const MAX_ROUTES: usize = 100;
+const MAX_RULES: usize = 100;
 
 /// The percentage of requests for each version. Empty, or totalling 100.
 pub type Traffic = BTreeMap<u64, u8>;
@@ -35,6 +36,32 @@ pub struct Kept {
     pub digest: Digest,
     pub artifact_bytes: usize,
     pub settings_bytes: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assets: Option<Bundle>,
+}
+
+impl Kept {
+    /// Its stored files, each with what it counts as against the tenant's quota.
+    pub fn files(&self) -> impl Iterator<Item = (Digest, usize)> + use<> {
+        let assets = self.assets.map(|assets| (assets.digest, assets.archive_bytes + assets.bytes));
+        [(self.digest, self.artifact_bytes)].into_iter().chain(assets)
+    }
+
+    pub fn digests(&self) -> impl Iterator<Item = Digest> + use<> {
+        self.files().map(|(digest, _)| digest)
+    }
+}
+
+/// An archive of assets.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Assets)]
+pub struct Bundle {
+    pub digest: Digest,
+    pub archive_bytes: usize,
+    /// Its files and links.
+    pub files: u64,
+    /// What they take when they are unpacked.
+    pub bytes: usize,
 }
 
 /// One immutable version of a function.
@@ -42,6 +69,8 @@ pub struct Kept {
 pub struct Version {
     pub number: u64,
     pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assets: Option<Bundle>,
     pub created: Time,
     pub settings: Settings,
 }
@@ -54,10 +83,21 @@ pub struct Settings {
     pub limits: Limits,
     /// The guest's variables.
     pub env: BTreeMap<String, String>,
+    /// Where it may connect.
+    #[serde(default)]
+    pub allow_outbound: Vec<OutboundRule>,
     pub routes: Vec<Route>,
+    /// With true, only its schedule and its tenant's other functions reach it.
+    #[serde(default)]
+    pub private: bool,
+    #[serde(default)]
+    pub schedule: Option<Schedule>,
     /// With false, every request gets a new instance.
     #[serde(default = "rewinds_by_default")]
     pub rewind: bool,
+    /// Null leaves it to the backend.
+    #[serde(default)]
+    pub clock: Option<Precision>,
 }
 
 fn rewinds_by_default() -> bool {
@@ -75,6 +115,9 @@ pub struct Limits {
     pub wall_ms: u64,
     #[schema(minimum = 1)]
     pub concurrency: usize,
+    /// The quota of each request's `/tmp`. With 0 it has none.
+    #[serde(default)]
+    pub scratch_mib: u64,
 }
 
 impl FunctionRecord {
@@ -126,7 +169,7 @@ impl FunctionRecord {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory_mib: 128, cpu_ms: 1000, wall_ms: 30_000, concurrency: 1000 }
+        Self { memory_mib: 128, cpu_ms: 1000, wall_ms: 30_000, concurrency: 1000, scratch_mib: 0 }
     }
 }
 
@@ -138,6 +181,7 @@ impl Limits {
             cpu_ms: self.cpu_ms.min(ceilings.cpu_ms),
             wall_ms: self.wall_ms.min(ceilings.wall_ms),
             concurrency: self.concurrency.min(ceilings.concurrency),
+            scratch_mib: self.scratch_mib.min(ceilings.scratch_mib),
         }
     }
 
@@ -153,6 +197,7 @@ impl Settings {
             .and(within("limits.cpu_ms", limits.cpu_ms, 1..=ceilings.cpu_ms))
             .and(within("limits.wall_ms", limits.wall_ms, 1..=ceilings.wall_ms))
             .and(within("limits.concurrency", limits.concurrency, 1..=ceilings.concurrency))
+            .and(within("limits.scratch_mib", limits.scratch_mib, 0..=ceilings.scratch_mib))
             .map_err(|error| format!("{error}, which is the tenant's quota"))?;
         for (name, value) in &self.env {
             if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
@@ -161,7 +206,16 @@ impl Settings {
                 ));
             }
         }
+        if self.private && !self.routes.is_empty() {
+            return Err("a private function can have no routes".to_owned());
+        }
+        if let Some(never) =
+            self.schedule.as_ref().filter(|schedule| schedule.after(Time::now()).is_none())
+        {
+            return Err(format!("the schedule \"{never}\" names a day that never comes"));
+        }
         within("the number of routes", self.routes.len(), 0..=MAX_ROUTES)?;
+        within("the number of rules in allow_outbound", self.allow_outbound.len(), 0..=MAX_RULES)?;
         within("the number of variables in env", self.env.len(), 0..=MAX_VARIABLES)?;
         within(
             "the size of env in bytes",

@@ -1,14 +1,20 @@
 //! What is stored, and the rules for each kind of record. The admin API uses the same JSON.
 
 mod address;
+mod clock;
 mod digest;
 mod function;
+mod network;
+mod schedule;
 mod tenant;
 mod token;
 
 pub use self::address::{Domain, MAX_HOST_BYTES, MAX_SEGMENTS, Route, parents};
+pub use self::clock::Precision;
 pub use self::digest::Digest;
-pub use self::function::{FunctionRecord, Kept, Limits, Settings, Traffic, Version};
+pub use self::function::{Bundle, FunctionRecord, Kept, Limits, Settings, Traffic, Version};
+pub use self::network::{OutboundRule, PrivateRange};
+pub use self::schedule::Schedule;
 pub use self::tenant::{Ceilings, Quotas, TenantRecord, TenantSettings};
 pub use self::token::{Role, TokenRecord};
 

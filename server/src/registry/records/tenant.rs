@@ -4,7 +4,7 @@ use berth_scheduler::Quota;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Domain, Settings};
+use super::{Domain, Precision, PrivateRange, Settings};
 use crate::backends::BackendId;
 use crate::config::{DAY_MS, MAX_MIB};
 use crate::input::within;
@@ -12,6 +12,7 @@ use crate::time::Time;
 
 const MAX_COUNT: usize = 1_000_000;
 const MAX_DOMAINS: usize = 1000;
+const MAX_RANGES: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TenantRecord {
@@ -31,8 +32,12 @@ pub struct TenantSettings {
     /// The backends that it may use, or null for all.
     #[schema(value_type = Option<Vec<BackendId>>, min_items = 1)]
     pub backends: Option<Vec<String>>,
+    /// The most precise that its functions' clocks may be.
+    pub clock: Precision,
     /// Where its functions may have routes. Each includes the names below it.
     pub domains: Vec<Domain>,
+    /// The loopback, private and link-local addresses that its functions' rules may lead to.
+    pub allow_private: Vec<PrivateRange>,
     /// Whether its requests and its changes are refused.
     pub suspended: bool,
 }
@@ -53,12 +58,18 @@ pub struct Quotas {
     /// The versions that are kept of each function.
     #[schema(minimum = 1, maximum = 1000)]
     pub versions: usize,
-    /// The artifacts and settings of all its versions.
+    /// The artifacts, assets and settings of all its versions.
     #[schema(maximum = 1_073_741_824)]
     pub stored_mib: usize,
     /// Deploys that upload or compile at once. Further ones wait.
     #[schema(minimum = 1, maximum = 64)]
     pub compiles: usize,
+    /// Outbound connections, idle ones included.
+    #[schema(maximum = 1_000_000)]
+    pub connections: usize,
+    /// Its key-value stores together.
+    #[schema(maximum = 1_073_741_824)]
+    pub kv_mib: usize,
     pub limits: Ceilings,
 }
 
@@ -74,6 +85,8 @@ pub struct Ceilings {
     pub wall_ms: u64,
     #[schema(minimum = 1, maximum = 1_000_000)]
     pub concurrency: usize,
+    #[schema(maximum = 4096)]
+    pub scratch_mib: u64,
 }
 
 impl Default for TenantSettings {
@@ -82,7 +95,9 @@ impl Default for TenantSettings {
             weight: 1,
             quotas: Quotas::default(),
             backends: None,
+            clock: Precision::default(),
             domains: Vec::new(),
+            allow_private: Vec::new(),
             suspended: false,
         }
     }
@@ -98,6 +113,8 @@ impl Default for Quotas {
             versions: 20,
             stored_mib: 4096,
             compiles: 2,
+            connections: 1024,
+            kv_mib: 256,
             limits: Ceilings::default(),
         }
     }
@@ -105,7 +122,13 @@ impl Default for Quotas {
 
 impl Default for Ceilings {
     fn default() -> Self {
-        Self { memory_mib: 1024, cpu_ms: 60_000, wall_ms: 300_000, concurrency: 10_000 }
+        Self {
+            memory_mib: 1024,
+            cpu_ms: 60_000,
+            wall_ms: 300_000,
+            concurrency: 10_000,
+            scratch_mib: 256,
+        }
     }
 }
 
@@ -114,6 +137,7 @@ impl TenantSettings {
         let Self { quotas, backends, .. } = self;
         within("weight", self.weight, 1..=1000)?;
         within("the number of domains", self.domains.len(), 0..=MAX_DOMAINS)?;
+        within("the number of ranges in allow_private", self.allow_private.len(), 0..=MAX_RANGES)?;
         within("quotas.concurrency", quotas.concurrency.unwrap_or(1), 1..=MAX_COUNT)?;
         within("quotas.requests_per_s", quotas.requests_per_s.unwrap_or(1), 1..=100_000_000)?;
         within("quotas.resident_mib", quotas.resident_mib.unwrap_or(1), 1..=MAX_MIB)?;
@@ -121,6 +145,9 @@ impl TenantSettings {
         within("quotas.versions", quotas.versions, 1..=1000)?;
         within("quotas.stored_mib", quotas.stored_mib, 0..=MAX_MIB)?;
         within("quotas.compiles", quotas.compiles, 1..=64)?;
+        within("quotas.kv_mib", quotas.kv_mib, 0..=MAX_MIB)?;
+        within("quotas.connections", quotas.connections, 0..=MAX_COUNT)?;
+        within("quotas.limits.scratch_mib", quotas.limits.scratch_mib, 0..=4096)?;
         within("quotas.limits.memory_mib", quotas.limits.memory_mib, 1..=4096)?;
         within("quotas.limits.cpu_ms", quotas.limits.cpu_ms, 1..=DAY_MS)?;
         within("quotas.limits.wall_ms", quotas.limits.wall_ms, 1..=DAY_MS)?;

@@ -1,4 +1,4 @@
-//! A backup: one tar file of every record and artifact. It holds no compiled code and no key.
+//! A backup: one tar file of every record, key and artifact. It holds no compiled code and not the secrets key.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
@@ -9,16 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Artifacts, Batch, FORMAT, Store, Table, View};
+use super::{Artifacts, Batch, FORMAT, Store, Table, View, entries};
 use crate::folder::{Folder, sync_parent};
+use crate::kv::{Database, Snapshot};
 use crate::registry::Digest;
-use crate::registry::records::FunctionRecord;
+use crate::registry::records::{FunctionRecord, Kept};
 use crate::registry::secrets::{Keyring, Sealed};
 use crate::time::Time;
 
 const HEAD: &str = "berth-backup.json";
 /// The SHA-256 of the names and contents of all the entries before it.
 const END: &str = "checksum";
+
+const KV: &str = "kv/";
 
 const NO_KEY: &str = "name the old server's key with --key, or use --without-secrets";
 
@@ -78,6 +81,7 @@ impl<W: Write> Writer<W> {
 /// The caller keeps the artifacts that `view` refers to from being removed meanwhile.
 pub(in crate::registry) fn write(
     view: View,
+    kv: Snapshot,
     artifacts: &Artifacts,
     output: impl Write,
 ) -> Result<()> {
@@ -99,10 +103,13 @@ pub(in crate::registry) fn write(
     }
     let mut digests = HashSet::new();
     for record in view.scan::<FunctionRecord>(Table::Functions, "", None)? {
-        digests.extend(record?.1.versions.values().map(|kept| kept.digest));
+        digests.extend(record?.1.versions.values().flat_map(Kept::digests));
     }
     // While it lives, the database reuses no page, and any failed write breaks it.
     drop(view);
+    entries::write(kv, PART_BYTES, |number, part| {
+        Ok(writer.add_bytes(&format!("{KV}{number}"), part)?)
+    })?;
     for digest in digests {
         match File::open(artifacts.path(digest)) {
             // One lost file must not keep all the rest from being saved. Reading reports it.
@@ -133,12 +140,14 @@ pub fn restore(input: impl Read, folder: &Folder, keys: Option<&Keyring>) -> Res
     );
     // The database gets its name last, so that no server ever starts on half a restore.
     let unfinished = folder.temporary()?.into_temp_path();
-    let store = Store::open(&unfinished)?;
+    let unfinished_kv = folder.temporary()?.into_temp_path();
+    let (store, kv) = (Store::open(&unfinished)?, Database::open(&unfinished_kv)?);
     let summary = read(
         input,
-        Some(Destination { store: &store, artifacts: Artifacts(folder.clone()), keys }),
+        Some(Destination { store: &store, kv: &kv, artifacts: Artifacts(folder.clone()), keys }),
     )?;
-    drop(store);
+    drop((store, kv));
+    fs::rename(&unfinished_kv, folder.kv())?;
     keys.map(|keys| keys.save(&folder.secrets_key())).transpose()?;
     fs::rename(&unfinished, &database)?;
     sync_parent(&database)?;
@@ -147,6 +156,7 @@ pub fn restore(input: impl Read, folder: &Folder, keys: Option<&Keyring>) -> Res
 
 struct Destination<'a> {
     store: &'a Store,
+    kv: &'a Database,
     artifacts: Artifacts,
     keys: Option<&'a Keyring>,
 }
@@ -178,6 +188,16 @@ fn read(input: impl Read, destination: Option<Destination<'_>>) -> Result<Summar
             reader.artifact(digest.parse().ok().context(BROKEN)?, contents)?;
             continue;
         }
+        if name.starts_with(KV) {
+            let mut part = Vec::new();
+            contents.take(MAX_PART_BYTES).read_to_end(&mut part).context(BROKEN)?;
+            let entries = entries::read(&part).context(BROKEN)?;
+            reader
+                .destination
+                .iter()
+                .try_for_each(|destination| destination.kv.restore(&entries))?;
+            continue;
+        }
         let text = io::read_to_string(contents.take(MAX_PART_BYTES)).context(BROKEN)?;
         if name == HEAD {
             let Head { format, created } = serde_json::from_str(&text).context(BROKEN)?;
@@ -203,7 +223,7 @@ impl Reader<'_> {
                 Table::Functions => {
                     self.summary.functions += 1;
                     let versions = FunctionRecord::deserialize(&value)?.versions;
-                    self.awaited.extend(versions.values().map(|kept| kept.digest));
+                    self.awaited.extend(versions.values().flat_map(Kept::digests));
                 }
                 Table::Secrets => {
                     let sealed = Sealed::deserialize(&value)?;

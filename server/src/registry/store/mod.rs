@@ -3,6 +3,7 @@
 
 mod artifacts;
 pub mod backup;
+mod entries;
 
 use std::fs::File;
 use std::ops::Bound::{self, Excluded, Included};

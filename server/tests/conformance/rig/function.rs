@@ -36,7 +36,7 @@ impl Function {
     }
 
     pub fn try_hold(&self, target: &str) -> Result<Held, Response> {
-        Held::await_on(self.request("POST", target).chunked().begin())
+        Held::await_on(self.request("POST", target).header("Content-Length", 1).begin())
     }
 
     /// As [`Self::hold`], for routes that read no body: the request is complete.
@@ -66,7 +66,7 @@ impl Held {
 
     /// Ends the request's body, and reads the rest of the response.
     pub fn release(mut self) -> Response {
-        self.connection.write_chunk(b"");
+        self.connection.write(b".");
         self.rest()
     }
 

@@ -2,6 +2,9 @@
 
 use std::env::var_os;
 use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use berth_native::Scheme;
 
 use super::{KIB, find};
 
@@ -10,20 +13,52 @@ const PAGE: usize = 4 * KIB;
 /// The size of the probe's `IMAGE` static, and the byte that fills it.
 const IMAGE: (usize, u8) = (64 * PAGE, 0xa5);
 
+fn variable(name: &str) -> Option<PathBuf> {
+    var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The user's own, in which tools outlast a run of the tests.
+pub fn cache() -> PathBuf {
+    variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap().join(".cache"))
+}
+
 /// Where `scripts/guests` has put `NAME.wasm`.
 pub fn path(name: &str) -> PathBuf {
-    let variable = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = variable("BERTH_GUESTS").unwrap_or_else(|| {
-        let cache = variable("XDG_CACHE_HOME");
-        cache.unwrap_or_else(|| variable("HOME").unwrap().join(".cache")).join("berth/guests")
-    });
+    let folder = variable("BERTH_GUESTS").unwrap_or_else(|| cache().join("berth/guests"));
     let path = folder.join(format!("{name}.wasm"));
     path.canonicalize()
         .unwrap_or_else(|_| panic!("{} is missing: run scripts/guests", path.display()))
 }
 
+/// `NAME-lfi` is `NAME-cgi`, made native for `lfi`, and likewise for the other native backends.
 pub fn read(name: &str) -> Vec<u8> {
-    std::fs::read(path(name)).unwrap()
+    static PROBES: [OnceLock<Vec<u8>>; Scheme::ALL.len()] = [const { OnceLock::new() }; _];
+    let stem =
+        |scheme: Scheme| Some((name.strip_suffix(scheme.name())?.strip_suffix('-')?, scheme));
+    match Scheme::ALL.into_iter().find_map(stem) {
+        Some(("probe", scheme)) => PROBES[scheme as usize]
+            .get_or_init(|| native(scheme, &[path("probe-cgi")], &[]))
+            .clone(),
+        Some((name, scheme)) => translated(scheme, &read(&format!("{name}-cgi"))),
+        None => std::fs::read(path(name)).unwrap(),
+    }
+}
+
+/// What `berth build` makes of them.
+pub fn native(scheme: Scheme, inputs: &[PathBuf], flags: &[&str]) -> Vec<u8> {
+    let (flags, cache) =
+        (Vec::from_iter(flags.iter().map(Into::into)), cache().join("berth/toolchains"));
+    berth_toolchain::Native { target: scheme.into(), inputs, flags: &flags, cache: &cache }
+        .build()
+        .unwrap()
+}
+
+/// What `berth build` makes of a module, with little optimisation so that a large one does not take long.
+pub fn translated(scheme: Scheme, module: &[u8]) -> Vec<u8> {
+    let file = tempfile::Builder::new().suffix(".wasm").tempfile().unwrap();
+    std::fs::write(&file, module).unwrap();
+    let is_go = find(module, b"go:buildid").is_some();
+    native(scheme, &[file.path().to_owned()], &[if is_go { "-O0" } else { "-O1" }])
 }
 
 /// Sixteen bytes to look for in a guest's memory.
@@ -48,9 +83,9 @@ pub fn with_image(mut probe: Vec<u8>, marker: Marker, pages: usize) -> Vec<u8> {
     probe
 }
 
-/// A WASI preview 1 command.
+/// A core module that is a library, and so no function.
 pub fn core_module() -> Vec<u8> {
-    wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "_start")))"#).unwrap()
+    wat::parse_str(r#"(module (memory (export "memory") 1) (func (export "add")))"#).unwrap()
 }
 
 /// A component whose HTTP handler returns at once. `imports` go into the component, and `fields`

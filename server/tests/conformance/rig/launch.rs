@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -15,11 +16,25 @@ use tempfile::TempDir;
 use super::{PATIENCE, Server, eventually, within};
 use crate::matrix::Target;
 
+pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+
 /// The binary, with `home` for all its state and nothing from the environment of the tests.
 pub fn berth(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+    berth_at(Path::new(BERTH), home)
+}
+
+/// The same for a copy of it, or a program that runs it.
+pub fn berth_at(program: &Path, home: &Path) -> Command {
+    let mut command = tethered(program);
     command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
-    command.current_dir(home).stdin(Stdio::null());
+    command.current_dir(home);
+    command
+}
+
+/// A program that ends with the test, at the latest.
+pub fn tethered(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.stdin(Stdio::null());
     let die_with_this_thread = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
     #[allow(unsafe_code)]
     // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
@@ -32,6 +47,7 @@ pub fn berth(home: &Path) -> Command {
 /// How to start a server. It owns the server's folder, so it can start it again.
 pub struct Launch {
     home: TempDir,
+    program: fn(&Path) -> Command,
     settings: BTreeMap<&'static str, String>,
     file: Option<Vec<u8>>,
     arguments: Vec<OsString>,
@@ -43,6 +59,7 @@ impl Launch {
     pub fn new() -> Self {
         let launch = Self {
             home: TempDir::with_prefix("berth-conformance-").unwrap(),
+            program: berth,
             settings: BTreeMap::new(),
             file: None,
             arguments: Vec::new(),
@@ -56,6 +73,12 @@ impl Launch {
     pub fn target(mut self, target: Target) -> Self {
         self.target = Some(target);
         self.set("backend", target.backend)
+    }
+
+    /// Starts it with `program` in place of [`berth`].
+    pub fn by(mut self, program: fn(&Path) -> Command) -> Self {
+        self.program = program;
+        self
     }
 
     /// Sets a key of the configuration file, such as `pool.slots`.
@@ -133,7 +156,7 @@ impl Launch {
         let text = self.file.clone().unwrap_or_else(|| lines.collect::<String>().into());
         fs::write(self.home().join("berth.toml"), text).unwrap();
 
-        let mut command = berth(self.home());
+        let mut command = (self.program)(self.home());
         command.args(["serve", "--config", "berth.toml", "--admin", "127.0.0.1:0"]);
         if !self.arguments.iter().any(|argument| argument == "--addr") {
             command.args(["--listen", "127.0.0.1:0"]);
@@ -146,8 +169,14 @@ impl Launch {
 }
 
 impl Drop for Launch {
-    /// Shows a failing test what its server logged last.
+    /// Removes the scratch folders that killing its server left, and shows a failing test what that logged last.
     fn drop(&mut self) {
+        if let Ok(data) = self.data().metadata() {
+            let prefix = format!("berth-scratch-{:x}-{:x}-", data.dev(), data.ino());
+            let all = fs::read_dir("/dev/shm").into_iter().flatten().flatten();
+            let own = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+            own.for_each(|entry| drop(fs::remove_dir_all(entry.path())));
+        }
         if std::thread::panicking() {
             let log = fs::read_to_string(self.home().join("stderr")).unwrap_or_default();
             eprintln!("The end of the server's log:");
@@ -159,11 +188,11 @@ impl Drop for Launch {
 }
 
 fn address(url: &Value) -> SocketAddr {
-    url.as_str().unwrap().strip_prefix("http://").unwrap().parse().unwrap()
+    url.as_str().unwrap().split_once("://").unwrap().1.parse().unwrap()
 }
 
 /// A child process, killed when dropped.
-pub(super) struct Process(Child);
+pub struct Process(pub Child);
 
 impl Process {
     pub fn id(&self) -> u32 {
@@ -175,8 +204,8 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        // A benchmark takes its time on a slow machine.
-        within(PATIENCE * 5, "the process has exited", || self.0.try_wait().unwrap().is_some());
+        // A deploy takes its time on a busy machine, since the compiler runs at a low priority.
+        within(PATIENCE * 12, "the process has exited", || self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap()
     }
 }

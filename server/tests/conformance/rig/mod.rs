@@ -1,23 +1,39 @@
 //! The test rig: starts servers, deploys guests, and speaks HTTP to them byte by byte.
 
 mod admin;
+mod archive;
+mod authority;
 mod collector;
 mod function;
 pub mod guests;
+mod inspect;
 mod launch;
+mod prometheus;
 mod response;
 mod server;
+mod site;
+mod streams;
+mod tools;
+mod upstream;
 mod wire;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use self::prometheus::Prometheus;
 pub use admin::Upload;
+pub use archive::Archive;
+pub use authority::Authority;
 pub use collector::Collector;
 pub use function::{Function, Held};
-pub use launch::{Launch, Output, berth, run};
+pub use inspect::Inspected;
+pub use launch::{BERTH, Launch, Output, Process, berth, berth_at, run, tethered};
 pub use response::Response;
 pub use server::{Server, multipart};
+pub use site::{PROBE_HOST, Protocol, curl};
+pub use streams::Streams;
+pub use tools::{installed, read_shipped, shipped};
+pub use upstream::Upstream;
 pub use wire::{Connection, Request};
 
 pub const KIB: usize = 1024;

@@ -16,7 +16,7 @@ use super::{Function, Launch, PATIENCE, Request, Response, eventually, guests};
 
 /// The cache files that each artifact's first deploy made on each backend. Later servers are
 /// handed copies, so that hundreds of tests do not each compile the probe.
-static COMPILED: Mutex<BTreeMap<(Vec<u8>, &str), Files>> = Mutex::new(BTreeMap::new());
+static COMPILED: Mutex<BTreeMap<(Vec<u8>, String), Files>> = Mutex::new(BTreeMap::new());
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
 
@@ -68,6 +68,20 @@ impl Server {
         self.deploy("default", "probe", &self.probe_artifact(), settings)
     }
 
+    #[track_caller]
+    pub fn probe_with_assets(&self, archive: &[u8], settings: Value) -> Function {
+        self.deploy_parts("default", "probe", &self.probe_artifact(), settings, Some(archive))
+    }
+
+    /// Tries to deploy the probe with these assets.
+    pub fn put_assets(&self, archive: &[u8]) -> Response {
+        let (content_type, body) =
+            multipart(&[("artifact", &self.probe_artifact()), ("assets", archive)]);
+        self.operator("PUT", "/v1/tenants/default/functions/probe")
+            .header("Content-Type", content_type)
+            .send_body(body)
+    }
+
     /// Creates the tenant `name`, and deploys the probe as `name/probe`.
     #[track_caller]
     pub fn tenant_with_probe(&self, name: &str, settings: Value) -> Function {
@@ -82,10 +96,23 @@ impl Server {
     /// Deploys with time limits that no slow machine reaches, unless `settings` has its own.
     #[track_caller]
     pub fn deploy(&self, tenant: &str, name: &str, artifact: &[u8], settings: Value) -> Function {
+        self.deploy_parts(tenant, name, artifact, settings, None)
+    }
+
+    #[track_caller]
+    pub fn deploy_parts(
+        &self,
+        tenant: &str,
+        name: &str,
+        artifact: &[u8],
+        settings: Value,
+        assets: Option<&[u8]>,
+    ) -> Function {
         let mut merged = json!({"limits": {"cpu_ms": 60_000, "wall_ms": 300_000}});
         json_patch::merge(&mut merged, &settings);
-        let backend = self.launch.target.map_or("packed", |target| target.backend);
-        let key = (Sha256::digest(artifact).to_vec(), backend);
+        let default = self.launch.target.map_or("packed", |target| target.backend);
+        let backend = settings["backend"].as_str().unwrap_or(default);
+        let key = (Sha256::digest(artifact).to_vec(), backend.to_owned());
 
         let cache = self.launch.data().join("cache");
         let known = COMPILED.lock().unwrap().get(&key).cloned();
@@ -96,8 +123,9 @@ impl Server {
         let before = self.cache_files();
 
         let settings = merged.to_string();
-        let (content_type, body) =
-            multipart(&[("artifact", artifact), ("settings", settings.as_bytes())]);
+        let mut parts = vec![("artifact", artifact), ("settings", settings.as_bytes())];
+        parts.extend(assets.map(|archive| ("assets", archive)));
+        let (content_type, body) = multipart(&parts);
         let request = self.operator("PUT", &format!("/v1/tenants/{tenant}/functions/{name}"));
         let request = request.header("Content-Type", content_type);
         let mut connection = request.header("Content-Length", body.len()).begin();
@@ -116,6 +144,10 @@ impl Server {
             COMPILED.lock().unwrap().insert(key, files);
         }
         self.function(tenant, name)
+    }
+
+    pub fn target(&self) -> crate::matrix::Target {
+        self.launch.target.expect("a server from the matrix")
     }
 
     pub fn cache_files(&self) -> Vec<PathBuf> {
@@ -171,6 +203,34 @@ impl Server {
 
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    /// Its tenants' live processes, each with the tenant's name.
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let of_ours = |entry: fs::DirEntry| {
+            let status = fs::read_to_string(entry.path().join("status")).ok()?;
+            status.contains(&format!("\nPPid:\t{}\n", self.pid())).then_some(())?;
+            let words = fs::read_to_string(entry.path().join("cmdline")).ok()?;
+            let [_, berth_process::COMMAND, _, tenant, ..] =
+                words.split('\0').collect::<Vec<_>>()[..]
+            else {
+                return None;
+            };
+            Some((entry.file_name().to_str()?.parse().ok()?, tenant.to_owned()))
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(of_ours).collect()
+    }
+
+    /// Its own process, and its tenants'.
+    pub fn pids(&self) -> Vec<u32> {
+        self.processes().into_iter().map(|(pid, _)| pid).chain([self.pid()]).collect()
+    }
+
+    /// The folder of each bundle of assets that is unpacked.
+    pub fn unpacked(&self) -> Vec<PathBuf> {
+        let lockers = fs::read_dir(self.launch.data().join("unpacked")).unwrap().flatten();
+        let all = lockers.filter_map(|locker| fs::read_dir(locker.path()).ok()).flatten().flatten();
+        all.map(|entry| entry.path()).collect()
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -23,6 +23,7 @@ use wasmparser::{
 };
 use wasmtime::ensure;
 
+pub(super) use self::state::with_save_and_restore;
 pub(super) use self::weave::weave;
 
 /// How every name that is added to a component or a module begins.
@@ -48,12 +49,12 @@ pub(crate) const PARAMETER_KINDS: [u32; 2] = [0, 1];
 fn check_name(name: &str) -> wasmtime::Result<()> {
     ensure!(
         !name.get(..RESERVED.len()).is_some_and(|start| start.eq_ignore_ascii_case(RESERVED)),
-        "the component imports or exports {name:?}, and names that begin with {RESERVED} are Berth's own"
+        "the artifact imports or exports {name:?}, and names that begin with {RESERVED} are Berth's own"
     );
     Ok(())
 }
 
-/// Says what in a valid component stands in the way of rewinding it, if anything does.
+/// Says what in a valid component or module stands in the way of rewinding it, if anything does.
 pub(super) fn inspect(component: &[u8]) -> wasmtime::Result<Option<Obstacle>> {
     let (mut found, mut enclosing) = (None, Vec::new());
     for payload in Parser::new(0).parse_all(component) {
@@ -146,15 +147,51 @@ fn in_component(payload: Payload<'_>) -> wasmtime::Result<Option<Obstacle>> {
             }
         }
         Payload::ComponentCanonicalSection(functions) => {
-            use CanonicalFunction::{Lift, Lower, ResourceDrop};
-            for function in functions {
-                defines_resources |=
-                    !matches!(function?, Lift { .. } | Lower { .. } | ResourceDrop { .. });
-            }
+            return functions
+                .into_iter()
+                .try_fold(None, |found, function| Ok(found.or(in_canonical(&function?))));
         }
         _ => {}
     }
     Ok(defines_resources
         .then_some(Obstacle::OwnResources)
         .or(passes_modules.then_some(Obstacle::Composed)))
+}
+
+/// The functions with no obstacle keep all their state behind handles, or in a task.
+fn in_canonical(function: &CanonicalFunction) -> Option<Obstacle> {
+    use CanonicalFunction as F;
+    match function {
+        F::Lift { .. }
+        | F::Lower { .. }
+        | F::ResourceDrop { .. }
+        | F::TaskReturn { .. }
+        | F::TaskCancel
+        | F::ContextGet { .. }
+        | F::ContextSet { .. }
+        | F::ThreadYield { .. }
+        | F::SubtaskDrop
+        | F::SubtaskCancel { .. }
+        | F::StreamNew { .. }
+        | F::StreamRead { .. }
+        | F::StreamWrite { .. }
+        | F::StreamCancelRead { .. }
+        | F::StreamCancelWrite { .. }
+        | F::StreamDropReadable { .. }
+        | F::StreamDropWritable { .. }
+        | F::FutureNew { .. }
+        | F::FutureRead { .. }
+        | F::FutureWrite { .. }
+        | F::FutureCancelRead { .. }
+        | F::FutureCancelWrite { .. }
+        | F::FutureDropReadable { .. }
+        | F::FutureDropWritable { .. }
+        | F::WaitableSetNew
+        | F::WaitableSetWait { .. }
+        | F::WaitableSetPoll { .. }
+        | F::WaitableSetDrop
+        | F::WaitableJoin => None,
+        F::BackpressureInc | F::BackpressureDec => Some(Obstacle::Backpressure),
+        _ => Some(Obstacle::OwnResources),
+    }
 }

@@ -62,7 +62,8 @@ fn layout(types: TypesRef<'_>, value: ComponentValType) -> Layout {
                 _ => CanonicalAbiInfo::SCALAR4,
             }
         }
-        // No result can hold a borrow, and the other types need features that are off.
+        // Streams and futures get no notes. No result can hold a borrow, and the other types need
+        // features that are off.
         _ => CanonicalAbiInfo::SCALAR4,
     };
     (plain, None)

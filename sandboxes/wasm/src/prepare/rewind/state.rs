@@ -62,7 +62,9 @@ impl State {
 
 /// Returns the module with the two functions exported, or `None` if it has nothing to restore. Each
 /// saved value is in a global that is added too, and that the module's own code has no index for.
-pub(super) fn with_save_and_restore(module: &[u8]) -> wasmtime::Result<Option<Vec<u8>>> {
+pub(in crate::prepare) fn with_save_and_restore(
+    module: &[u8],
+) -> wasmtime::Result<Option<Vec<u8>>> {
     let state = State::of(module)?;
     if state.mutable.is_empty() && state.memories.is_empty() {
         return Ok(None);

@@ -85,7 +85,7 @@ pub(in crate::prepare) fn weave(
     weaver.finish()
 }
 
-/// The types of the parameters of the first function that looks like a handler.
+/// The types of the parameters of the first function that looks like a handler, of either version.
 fn handler_parameters(types: TypesRef<'_>) -> Option<Vec<ResourceId>> {
     let owned = |(_, value): &(_, ComponentValType)| match value {
         ComponentValType::Type(id) if let ComponentDefinedType::Own(own) = &types[*id] => {
@@ -96,7 +96,11 @@ fn handler_parameters(types: TypesRef<'_>) -> Option<Vec<ResourceId>> {
     let mut functions = (0..types.component_function_count())
         .map(|index| &types[types.component_function_at(index)]);
     functions.find_map(|function| {
-        let fits = function.params.len() == 2 && function.result.is_none();
+        let fits = if function.async_ {
+            function.params.len() == 1
+        } else {
+            function.params.len() == 2 && function.result.is_none()
+        };
         function.params.iter().map(owned).collect::<Option<_>>().filter(|_| fits)
     })
 }
@@ -165,7 +169,10 @@ impl Weaver<'_> {
 
     fn canonical(&mut self, function: CanonicalFunction) -> wasmtime::Result<()> {
         let index = self.functions.own.len();
-        if let CanonicalFunction::Lower { func_index, options } = &function {
+        // An asynchronous call has no result yet when it returns, so its handles get no notes.
+        if let CanonicalFunction::Lower { func_index, options } = &function
+            && !options.contains(&CanonicalOption::Async)
+        {
             let memory = options.iter().find_map(|option| match option {
                 CanonicalOption::Memory(memory) => Some(*memory),
                 _ => None,

@@ -15,7 +15,7 @@ use crate::tests::runner;
 const PAGE: u32 = 64 << 10;
 
 fn engine() -> Engine {
-    Engine::new(&Isolation::Guards.config()).unwrap()
+    Engine::new(&Isolation::Guards.config(crate::engine::Model::Plain)).unwrap()
 }
 
 /// An instance that counts its epoch checks.
@@ -193,6 +193,7 @@ fn what_instantiation_would_create_is_capped() {
         (instances(&scattered(17), 1), "spread over 1025 MiB"),
         (instances("(memory 1 1 shared)", 1), "threads"),
         (instances("(memory i64 1)", 1), "64-bit"),
+        (r#"(module (import "async" "enter-sync-call" (func)))"#.into(), "no import may be named"),
     ] {
         let refusal =
             prepare(Isolation::Checks, &wat::parse_str(text).unwrap()).unwrap_err().to_string();

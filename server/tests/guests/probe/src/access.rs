@@ -15,22 +15,22 @@ struct Unaligned<T>(T);
 
 /// Loads `width` bytes (1 or 8) at `offset` from the end of a memory of `pages` pages, having been
 /// busy for `after_ms`.
-pub fn load(call: Call) {
-    touch(call, false);
+pub async fn load(call: Call) {
+    touch(call, false).await;
 }
 
 /// As [`load`], but stores.
-pub fn store(call: Call) {
-    touch(call, true);
+pub async fn store(call: Call) {
+    touch(call, true).await;
 }
 
 /// Tries to grow to `pages` pages, and says whether it could.
-pub fn grow(call: Call) {
+pub async fn grow(call: Call) {
     let grown = grow_to(call.arg("pages"));
-    call.reply(if grown { "grown\n" } else { "refused\n" });
+    call.reply(if grown { "grown\n" } else { "refused\n" }).await;
 }
 
-fn touch(call: Call, store: bool) {
+async fn touch(call: Call, store: bool) {
     let (offset, width): (isize, usize) = (call.arg("offset"), call.arg("width"));
     assert!(grow_to(call.arg("pages")), "growth was refused");
     let until = Instant::now() + Duration::from_millis(call.optional("after_ms").unwrap_or(0));
@@ -45,7 +45,7 @@ fn touch(call: Call, store: bool) {
             (true, _) => pointer::<Unaligned<u64>>(address).write_volatile(Unaligned(u64::MAX)),
         }
     }
-    call.reply("touched\n");
+    call.reply("touched\n").await;
 }
 
 fn grow_to(pages: usize) -> bool {

@@ -1,74 +1,95 @@
 //! The guest of the conformance suite: one route for each thing, good or bad, that a function can
 //! do. Arguments come in the query string.
+//!
+//! For `wasm32-wasip2` it is a `wasi:http` 0.2 component, or with the feature `p3` a 0.3 one, and for
+//! `wasm32-wasip1` a CGI program. The module `abi` is all that differs: each has an entry point,
+//! `exchange`, `host`, `disk` and its own routes.
 
+#[cfg_attr(target_env = "p1", path = "cgi/mod.rs")]
+#[cfg_attr(all(target_env = "p2", not(feature = "p3")), path = "p2/mod.rs")]
+#[cfg_attr(feature = "p3", path = "p3/mod.rs")]
+mod abi;
 mod access;
 mod appetite;
 mod call;
+mod clock;
+mod files;
+#[cfg(target_env = "p2")]
+mod handles;
 mod memory;
+#[cfg(target_env = "p2")]
+mod outbound;
 mod responses;
 mod surroundings;
 
-use wasip2::exports::http::incoming_handler::Guest;
-use wasip2::http::types::{IncomingRequest, ResponseOutparam};
-
 use call::Call;
 
-struct Probe;
+/// The routes that all builds have.
+async fn route(call: Call) {
+    match call.path() {
+        "/" => call.reply("Hello from the probe!\n").await,
 
-wasip2::http::proxy::export!(Probe);
+        "/count" => memory::count(call).await,
+        "/plant" => memory::plant(call).await,
+        "/search" => memory::search(call).await,
+        "/hold" => memory::hold(call).await,
+        "/image-pages" => memory::image_pages(call).await,
 
-impl Guest for Probe {
-    fn handle(request: IncomingRequest, out: ResponseOutparam) {
-        let call = Call::new(request, out);
-        match call.path() {
-            "/" => call.reply("Hello from the probe!\n"),
+        "/load" => access::load(call).await,
+        "/store" => access::store(call).await,
+        "/grow" => access::grow(call).await,
 
-            "/count" => memory::count(call),
-            "/plant" => memory::plant(call),
-            "/search" => memory::search(call),
-            "/hold" => memory::hold(call),
-            "/image-pages" => memory::image_pages(call),
+        "/hoard-memory" => appetite::hoard_memory(),
+        "/recurse" => appetite::recurse(call).await,
+        "/spin" => appetite::spin(call).await,
+        "/spin-in-host" => appetite::spin_in_host(),
+        "/compute" => appetite::compute(call).await,
+        "/sleep" => appetite::sleep(call).await,
 
-            "/load" => access::load(call),
-            "/store" => access::store(call),
-            "/grow" => access::grow(call),
+        "/stream" => responses::stream(call).await,
+        "/events" => responses::events(call).await,
+        "/echo" => responses::echo(call).await,
+        "/drain" => responses::drain(call).await,
+        "/trap" => responses::trap_on_purpose(),
+        "/trap-after-head" => responses::trap_after_head(call).await,
+        "/trap-after-chunk" => responses::trap_after_chunk(call).await,
+        "/unfinished" => responses::unfinished(call).await,
+        "/no-response" => drop(call),
+        "/length" => responses::length(call).await,
+        "/status" => responses::status(call).await,
+        "/cookies" => responses::cookies(call).await,
+        "/berth-headers" => responses::berth_headers(call).await,
+        "/afterwards" => responses::afterwards(call).await,
 
-            "/hoard-memory" => appetite::hoard_memory(),
-            "/hoard-handles" => appetite::hoard_handles(call),
-            "/hoard-fields" => appetite::hoard_fields(call),
-            "/big-call" => appetite::big_call(call),
-            "/recurse" => appetite::recurse(call),
-            "/spin" => appetite::spin(call),
-            "/spin-in-host" => appetite::spin_in_host(),
-            "/compute" => appetite::compute(call),
-            "/sleep" => appetite::sleep(call),
+        "/clock" => clock::read(call).await,
+        #[cfg(all(target_env = "p2", not(feature = "p3")))]
+        "/timers" => clock::timers(call).await,
 
-            "/stream" => responses::stream(call),
-            "/echo" => responses::echo(call),
-            "/drain" => responses::drain(call),
-            "/trap" => responses::trap_on_purpose(),
-            "/trap-after-head" => responses::trap_after_head(call),
-            "/trap-after-chunk" => responses::trap_after_chunk(call),
-            "/unfinished" => responses::unfinished(call),
-            "/no-response" => drop(call),
-            "/length" => responses::length(call),
-            "/status" => responses::status(call),
-            "/cookies" => responses::cookies(call),
-            "/berth-headers" => responses::berth_headers(call),
-            "/afterwards" => responses::afterwards(call),
+        "/env" => surroundings::env(call).await,
+        "/random" => surroundings::random(call).await,
+        "/log" => surroundings::log(call).await,
+        "/log-env" => surroundings::log_env(call).await,
+        "/flood-log" => surroundings::flood_log(call).await,
+        "/files" => surroundings::files(call).await,
+        "/fs" => files::run_script(call).await,
 
-            "/env" => surroundings::env(call),
-            "/random" => surroundings::random(call),
-            "/log" => surroundings::log(call),
-            "/log-env" => surroundings::log_env(call),
-            "/flood-log" => surroundings::flood_log(call),
-            "/fetch" => surroundings::fetch(call),
-            "/connect" => surroundings::connect(call),
-            "/resolve" => surroundings::resolve(call),
-            "/files" => surroundings::files(call),
+        #[cfg(target_env = "p2")]
+        "/hoard-handles" => handles::hoard_handles(call).await,
+        #[cfg(target_env = "p2")]
+        "/hoard-fields" => handles::hoard_fields(call).await,
+        #[cfg(target_env = "p2")]
+        "/big-call" => handles::big_call(call).await,
+        #[cfg(target_env = "p2")]
+        "/request" => outbound::request(call).await,
 
-            // Any other path, so that routing tests can see which one arrived.
-            _ => surroundings::dump(call),
-        }
+        // Any other path, so that routing tests can see which one arrived.
+        _ => surroundings::dump(call).await,
     }
+}
+
+/// Runs a route where waiting blocks, so that one poll is all that it takes.
+#[cfg(not(feature = "p3"))]
+fn at_once(route: impl Future<Output = ()>) {
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    assert!(std::pin::pin!(route).poll(&mut context).is_ready());
 }

@@ -8,7 +8,8 @@ use std::hint::black_box;
 use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
-use crate::call::{Call, read_body};
+use crate::abi::exchange::read_body;
+use crate::call::Call;
 
 pub const WASM_PAGE: usize = 64 * 1024;
 const HOST_PAGE: usize = 4096;
@@ -43,37 +44,37 @@ fn byte_at(address: usize) -> u8 {
 }
 
 /// Adds one to a static and reports it.
-pub fn count(call: Call) {
+pub async fn count(call: Call) {
     let count = black_box(&REQUESTS).fetch_add(1, Relaxed) + 1;
-    call.reply(&format!("{count}\n"));
+    call.reply(&format!("{count}\n")).await;
 }
 
 /// Writes the marker over the stack, the heap, both kinds of static and `grow` new pages, and
 /// reports how often a search then finds it. With `trap=true`, it traps in place of reporting.
-pub fn plant(call: Call) {
+pub async fn plant(call: Call) {
     let mask = mask(&call);
     plant_everywhere(&mask, call.arg("grow"));
     assert!(call.optional("trap") != Some(true), "asked to trap");
-    call.reply(&format!("{}\n", occurrences(&mask)));
+    call.reply(&format!("{}\n", occurrences(&mask))).await;
 }
 
 /// Grows by `grow` pages. Reports how often the marker occurs in the whole memory, and how many
 /// bytes of the new pages are not zero.
-pub fn search(call: Call) {
+pub async fn search(call: Call) {
     let mask = mask(&call);
     let grown = grow(call.arg("grow"));
     let stale = grown.filter(|&address| byte_at(address) != 0).count();
-    call.reply(&format!("{} {stale}\n", occurrences(&mask)));
+    call.reply(&format!("{} {stale}\n", occurrences(&mask))).await;
 }
 
 /// Says `held`, and stays alive until the request's body ends. Given a `mask`, it plants first,
 /// and says `intact` at the end only if every copy is still there.
-pub fn hold(call: Call) {
+pub async fn hold(call: Call) {
     let mask = call.optional("mask").map(u128::to_le_bytes);
     let planted = mask.map(|mask| (mask, plant_everywhere(&mask, call.arg("grow"))));
-    let body = call.begin(200, &[]);
-    body.write(b"held\n");
-    read_body(&body.request, |_| ());
+    let body = call.begin(200, &[]).await;
+    body.write(b"held\n").await;
+    read_body(&body.request, async |_| ()).await;
     let intact = planted.is_none_or(|(mask, grown)| {
         let statics = [&IMAGE[..], &ZEROED[..]].map(|cells| {
             let start = cells.as_ptr().expose_provenance();
@@ -82,16 +83,16 @@ pub fn hold(call: Call) {
         let mut regions = statics.into_iter().chain([grown]);
         regions.all(|region| region.step_by(16).all(|at| is_marker(at, &mask)))
     });
-    body.write(if intact { b"intact\n" } else { b"damaged\n" });
-    body.finish();
+    body.write(if intact { b"intact\n" } else { b"damaged\n" }).await;
+    body.finish().await;
 }
 
 /// Reports how many host pages below the heap are not all zeros: a few more than the image has.
-pub fn image_pages(call: Call) {
+pub async fn image_pages(call: Call) {
     let heap = (&raw const __heap_base).addr();
     let pages = (0..heap).step_by(HOST_PAGE);
     let used = pages.filter(|&page| (page..page + HOST_PAGE).any(|at| byte_at(at) != 0));
-    call.reply(&format!("{}\n", used.count()));
+    call.reply(&format!("{}\n", used.count())).await;
 }
 
 /// Returns the addresses of the new pages.
