@@ -259,6 +259,34 @@ fn one_that_hangs_holds_up_nobody_else_and_is_replaced() {
     server.await_log(&["does not answer", "hung"]);
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn one_that_breaks_the_protocol_is_killed_and_disturbs_nobody_else() {
+    if !runs_here(PROCESS.backend) {
+        return;
+    }
+    let server = PROCESS.launch().set("workers", 1).start();
+    let (bystander, spared) = served(&server, "bystander");
+    let rogue = server.tenant_with_probe("rogue", json!({}));
+    // A frame that is too long, and one that is no message.
+    for frame in ["\x7f\x7f\x7f\x7f", "\x01\0\0\0\x7f"] {
+        eventually("it has a new process", || rogue.get("/count").status == 200);
+        server.await_busy_slots(0);
+        let process = of(&server, "rogue").unwrap();
+        let lane = process.lane();
+        let wrote = process.call(libc::SYS_write, frame, |text| [lane, text, frame.len() as u64]);
+        let Some(wrote) = wrote else {
+            return skip("a process that breaks the protocol", "ptrace is not allowed");
+        };
+        assert_eq!(usize::try_from(wrote), Ok(frame.len()));
+        rogue.get("/count").expect_error(500, "trap");
+        eventually("it has been killed", || !process.is_alive());
+        bystander.expect_healthy();
+    }
+    server.await_log(&["broke the protocol", "rogue"]);
+    assert_eq!(of(&server, "bystander"), Some(spared));
+}
+
 #[test]
 fn none_outlives_its_server_or_its_tenant() {
     if !runs_here(PROCESS.backend) {

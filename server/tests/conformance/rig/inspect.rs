@@ -23,6 +23,14 @@ impl Inspected {
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok()).collect()
     }
 
+    /// The descriptor of its only lane, which is the first socket that it has besides the control socket.
+    pub fn lane(self) -> u64 {
+        let target = |number: u64| fs::read_link(format!("/proc/{}/fd/{number}", self.0)).ok();
+        let is_socket =
+            |number| target(number).is_some_and(|to| to.to_string_lossy().starts_with("socket:"));
+        (3..64).find(|&number| is_socket(number) && target(number) != target(0)).unwrap()
+    }
+
     pub fn is_alive(self) -> bool {
         fs::read(format!("/proc/{}/cmdline", self.0)).is_ok_and(|words| !words.is_empty())
     }
@@ -69,7 +77,15 @@ impl Inspected {
     #[cfg(target_arch = "x86_64")]
     #[allow(unsafe_code)]
     pub fn call(self, number: i64, text: &str, arguments: impl Fn(u64) -> [u64; 3]) -> Option<i64> {
+        const SYSCALL: [u8; 2] = [0x0f, 0x05];
         let pid = self.0.cast_signed();
+        let memory =
+            File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).ok()?;
+        let follows_a_call = |rip: u64| {
+            let mut before = [0; 2];
+            memory.read_exact_at(&mut before, rip - 2).unwrap();
+            before == SYSCALL
+        };
         // SAFETY: the requests take no pointer but to one whole set of registers, and change only the other process.
         unsafe {
             let request = |request, data: *mut libc::user_regs_struct| {
@@ -82,15 +98,14 @@ impl Inspected {
                 request(libc::PTRACE_INTERRUPT, none);
                 wait();
                 request(libc::PTRACE_GETREGS, &raw mut saved);
-                // Otherwise it was in the middle of a sweep.
-                if saved.orig_rax.cast_signed() == libc::SYS_ppoll {
+                // Otherwise it was in the middle of a sweep, or the kernel has already stepped back to repeat the call.
+                if saved.orig_rax.cast_signed() == libc::SYS_ppoll && follows_a_call(saved.rip) {
                     break;
                 }
                 request(libc::PTRACE_DETACH, none);
                 std::thread::sleep(std::time::Duration::from_millis(10));
             }
             let at = saved.rsp - 1024;
-            let memory = File::options().write(true).open(format!("/proc/{pid}/mem")).unwrap();
             memory.write_all_at(format!("{text}\0").as_bytes(), at).unwrap();
             let [rdi, rsi, rdx] = arguments(at);
             // Back to the `syscall` that it was waiting in.
