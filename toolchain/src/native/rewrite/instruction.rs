@@ -17,13 +17,13 @@ impl<'a> Instruction<'a> {
     pub fn parse(mut text: &'a str) -> Self {
         let mut repeats = false;
         loop {
-            let (name, rest) = text.split_once([' ', '\t', ';']).unwrap_or((text, ""));
+            let (name, rest) = text.split_once([' ', '\t', '\n', ';']).unwrap_or((text, ""));
             match name {
                 "rep" | "repz" | "repe" => repeats = true,
                 "lock" | "notrack" => {}
                 _ => return Self { repeats, name, operands: operand::split(rest) },
             }
-            text = rest.trim_start_matches([' ', '\t', ';']);
+            text = rest.trim_start_matches([' ', '\t', '\n', ';']);
         }
     }
 
@@ -73,6 +73,10 @@ impl<'a> Instruction<'a> {
     }
 
     pub fn refuse_the_impossible(&self, target: Target) -> Result<()> {
+        ensure!(
+            !(self.repeats && self.name.is_empty()),
+            "a prefix must come just before its instruction"
+        );
         let mentions = |part: &str| self.operands.iter().any(|operand| operand.contains(part));
         let reserved = || target.reserved().iter().map(|name| format!("%{name}"));
         ensure!(

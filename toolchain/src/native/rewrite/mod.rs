@@ -155,3 +155,20 @@ fn rewrite_one(
     }
     Ok(false)
 }
+
+#[cfg(test)]
+mod tests {
+    use berth_native::Scheme;
+
+    use super::*;
+
+    #[test]
+    fn a_prefix_on_a_line_of_its_own_is_kept_or_refused() {
+        let lfi = |text| rewrite(Scheme::Lfi.into(), text);
+        for text in ["rep\n\tmovsb", "rep;\n movsb"] {
+            assert_eq!(lfi(text).unwrap(), lfi("rep movsb").unwrap());
+            assert!(rewrite(Scheme::SwivelDet.into(), text).is_err());
+        }
+        assert!(lfi("rep # why\n movsb").is_err());
+    }
+}

@@ -12,6 +12,10 @@ pub(super) fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || "_.$".contains(letter) || !letter.is_ascii()
 }
 
+fn is_prefix(text: &str) -> bool {
+    ["rep", "repz", "repe"].contains(&text.trim_matches([' ', '\t', '\n', ';']))
+}
+
 /// The pieces between line ends and semicolons, without comments.
 fn pieces(text: &str) -> Vec<&str> {
     let (bytes, mut all, mut start, mut at) = (text.as_bytes(), Vec::new(), 0, 0);
@@ -29,7 +33,7 @@ fn pieces(text: &str) -> Vec<&str> {
                 continue;
             }
             // A prefix may be a statement of its own.
-            [b';', ..] if ["rep", "repz", "repe"].contains(&text[start..at].trim()) => None,
+            [b'\n' | b';', ..] if is_prefix(&text[start..at]) => None,
             [b'\n' | b';', ..] => Some(at + 1),
             [b'#', ..] => Some(past(at, "\n")),
             [b'/', b'*', ..] => Some(past(at, "*/")),
