@@ -109,6 +109,15 @@ pub trait Sandbox: Send {
         context: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>>;
 
+    /// Lets a guest in another process run on from slice to slice for up to `most`, since nothing else wants the
+    /// core. With zero, the next poll ends any such leave.
+    fn allow_leave(&mut self, _most: Duration) {}
+
+    /// Whether the last poll has left the guest running. It wakes the worker, which must run no other meanwhile.
+    fn is_on_leave(&self) -> bool {
+        false
+    }
+
     /// When the guest's handler was entered, if it has been.
     fn entered(&self) -> Option<Instant>;
 

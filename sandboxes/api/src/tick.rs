@@ -78,6 +78,13 @@ impl Tick {
         state.busy.store(false, SeqCst);
         result
     }
+
+    /// Stops it at once, until the next guest.
+    pub fn rest(&self) {
+        if self.state.armed.load(SeqCst) {
+            self.state.set_period(Duration::ZERO);
+        }
+    }
 }
 
 impl Drop for Tick {

@@ -35,6 +35,7 @@ enum Inbox {
     Idle,
     Asked(Waker),
     Full(Next),
+    Last(Bytes),
 }
 
 impl Bodies {
@@ -77,17 +78,18 @@ impl Bodies {
             }
             Flow::Piece(piece) => {
                 let next = match piece {
-                    Piece::Data(Blob(bytes)) => Some(Ok(Frame::data(bytes))),
-                    Piece::Trailers(trailers) => Some(
+                    Piece::Data(Blob(bytes)) => Inbox::Full(Some(Ok(Frame::data(bytes)))),
+                    Piece::Last(Blob(bytes)) => Inbox::Last(bytes),
+                    Piece::Trailers(trailers) => Inbox::Full(Some(
                         trailers
                             .parse()
                             .map(Frame::trailers)
                             .map_err(|error| ErrorKind::BadRequest.because(error.to_string())),
-                    ),
-                    Piece::End(end) => end.err().map(Err),
+                    )),
+                    Piece::End(end) => Inbox::Full(end.err().map(Err)),
                 };
                 let before = (self.received.lock().inboxes.get_mut(&number))
-                    .map(|inbox| mem::replace(inbox, Inbox::Full(next)));
+                    .map(|inbox| mem::replace(inbox, next));
                 match before {
                     Some(Inbox::Asked(reader)) => reader.wake(),
                     Some(_) => return Err(invalid("a piece of a body was not asked for")),
@@ -101,9 +103,11 @@ impl Bodies {
     /// Gives `tell` all that is due to the other side.
     pub fn pump(&self, context: &mut Context<'_>, mut tell: impl FnMut(u64, Flow)) {
         self.sent.lock().retain(|&number, (body, wanted)| {
-            let next = if *wanted { Pin::new(body).poll_frame(context) } else { Poll::Pending };
+            let next =
+                if *wanted { Pin::new(&mut *body).poll_frame(context) } else { Poll::Pending };
             let Poll::Ready(next) = next else { return true };
             let piece = match next.map(|frame| frame.map(Frame::into_data)) {
+                Some(Ok(Ok(bytes))) if body.is_end_stream() => Piece::Last(Blob(bytes)),
                 Some(Ok(Ok(bytes))) => Piece::Data(Blob(bytes)),
                 Some(Ok(Err(frame))) => {
                     Piece::Trailers(Headers::of(&frame.into_trailers().unwrap_or_default()))
@@ -111,7 +115,7 @@ impl Bodies {
                 Some(Err(failure)) => Piece::End(Err(failure)),
                 None => Piece::End(Ok(())),
             };
-            let goes_on = !matches!(piece, Piece::End(_));
+            let goes_on = !matches!(piece, Piece::End(_) | Piece::Last(_));
             tell(number, Flow::Piece(piece));
             *wanted = false;
             goes_on
@@ -149,6 +153,11 @@ impl Body for Remote {
         let next = match received.inboxes.remove(&self.number) {
             None => Some(Err(ErrorKind::Cancelled.because("the body was cut off"))),
             Some(Inbox::Full(next)) => next,
+            Some(Inbox::Last(bytes)) => {
+                drop(received);
+                self.bodies = None;
+                return Poll::Ready(Some(Ok(Frame::data(bytes))));
+            }
             Some(inbox) => {
                 received.inboxes.insert(self.number, Inbox::Asked(context.waker().clone()));
                 if matches!(inbox, Inbox::Idle) {

@@ -7,7 +7,7 @@
 //! supervisor ◀── code, versions, wakes ──▶ the main thread
 //! ```
 //!
-//! A worker waits while its turn runs. So the server's scheduler still decides who has each core, and a guest
+//! A worker runs no other guest while its turn runs. So the server's scheduler still decides who has each core, and a guest
 //! runs only when it is given a turn. The server believes nothing that the process says.
 
 mod bodies;

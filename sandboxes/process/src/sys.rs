@@ -11,6 +11,7 @@ use rustix::process::{
     SpeculationFeature, SpeculationFeatureControl, SpeculationFeatureState,
     control_speculative_feature, speculative_feature_state,
 };
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 const CONTROLS: [(SpeculationFeature, &str); 2] = [
@@ -66,9 +67,12 @@ pub(crate) fn close_inherited() -> io::Result<()> {
 }
 
 /// Has the present runtime watch a socket that stays in blocking mode.
-pub(crate) fn watch(socket: Arc<UnixStream>) -> io::Result<AsyncFd<Arc<UnixStream>>> {
+pub(crate) fn watch(
+    socket: Arc<UnixStream>,
+    interest: Interest,
+) -> io::Result<AsyncFd<Arc<UnixStream>>> {
     // SAFETY: the result shares the ownership of the socket, whose descriptor cannot change or close meanwhile.
-    Ok(unsafe { AsyncFd::register(socket) }?)
+    Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
 }
 
 /// Waits until `socket` can be read, or for `most`. The timer's signal is held back meanwhile, since waking the

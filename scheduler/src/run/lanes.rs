@@ -88,6 +88,11 @@ impl<J> Lanes<J> {
         !self.fresh.is_empty() && self.fresh_time <= self.sharing_time
     }
 
+    /// Whether the other lane has a task. Those in the same lane lose nothing by longer turns.
+    pub fn contests(&self, is_fresh: bool) -> bool {
+        !if is_fresh { &self.sharing } else { &self.fresh }.is_empty()
+    }
+
     pub fn charge(&mut self, task: &Task<J>, cpu: Duration) {
         match task.was_fresh {
             true if !self.sharing.is_empty() => self.fresh_time += cpu,

@@ -21,6 +21,9 @@ use crate::Tenant;
 /// How much unused CPU time a tenant can save up, in slices.
 const CREDIT_SLICES: u32 = 4;
 
+/// The longest [leave](Scheduler::leave), in slices.
+const LEAVE_SLICES: u32 = 16;
+
 /// The settings of a [`Scheduler`].
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -89,6 +92,29 @@ impl<J> Scheduler<J> {
     /// Whether what `worker` would run next is a task of `tenant` that is not known to be long.
     pub fn has_fresh(&self, worker: usize, tenant: &Tenant) -> bool {
         self.waiting(worker) > 0 && self.workers[worker].queue.lock().has_fresh(tenant)
+    }
+
+    /// How long `task` may keep `worker` without being chosen again, for a task that is costly to stop. It is zero
+    /// if another tenant, or a short request of its own, could have to wait. Ask again after each push.
+    pub fn leave(&self, worker: usize, task: &Task<J>) -> Duration {
+        let (slice, longest) = (self.policy.slice, self.longest_leave());
+        let is_fresh = task.is_fresh(slice);
+        let most = if is_fresh {
+            longest.min(task.expected().saturating_sub(task.cpu()))
+        } else {
+            longest
+        };
+        let lags = |other: &Worker<J>| other.offer.load(Relaxed) < task.tenant.virtual_time();
+        let is_contested = || {
+            self.workers.iter().enumerate().any(|(index, other)| index != worker && lags(other))
+                || self.workers[worker].queue.lock().contests(&task.tenant, is_fresh)
+        };
+        if most < slice || is_contested() { Duration::ZERO } else { most }
+    }
+
+    /// The most that [`Self::leave`] gives.
+    pub fn longest_leave(&self) -> Duration {
+        self.policy.slice * LEAVE_SLICES
     }
 
     /// Records that `task` has just run on `worker` for `cpu`.

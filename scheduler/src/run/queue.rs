@@ -91,6 +91,14 @@ impl<J> Queue<J> {
             && self.tenants[&tenant.id].1.fresh_is_next()
     }
 
+    /// Whether any task here could be due before a running one of `tenant` has had several slices.
+    pub fn contests(&self, tenant: &Tenant, is_fresh: bool) -> bool {
+        match self.tenants.get(&tenant.id) {
+            Some((_, own)) => self.tenants.len() > 1 || own.contests(is_fresh),
+            None => !self.tenants.is_empty(),
+        }
+    }
+
     pub fn charge(&mut self, task: &Task<J>, cpu: Duration) {
         if let Some((_, lanes)) = self.tenants.get_mut(&task.tenant.id) {
             lanes.charge(task, cpu);

@@ -72,8 +72,12 @@ impl<J> Task<J> {
 
     /// Whether it may still turn out to be short.
     pub(super) fn is_fresh(&self, slice: Duration) -> bool {
-        let expected = if self.is_long() { Duration::ZERO } else { 2 * self.forecast };
-        self.cpu() < expected.max(slice / 2)
+        self.cpu() < self.expected().max(slice / 2)
+    }
+
+    /// How long it runs in order of arrival.
+    pub(super) fn expected(&self) -> Duration {
+        if self.is_long() { Duration::ZERO } else { 2 * self.forecast }
     }
 }
 

@@ -1,10 +1,12 @@
 //! What tenants and requests can count on, over many random workloads.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
 
 use super::simulation::{FOREVER, POLICY, SLICE, World};
+use crate::{Forecast, Quota, Reason, Scheduler, Task, Tenant};
 
 const NONE: Duration = Duration::ZERO;
 const HELLO: Duration = Duration::from_micros(60);
@@ -158,4 +160,29 @@ fn a_cancelled_request_leaves_without_waiting_for_its_turn() {
         }
         assert_eq!(world.scheduler.waiting(0) + world.scheduler.waiting(1), 190 - 2);
     }
+}
+
+#[test]
+fn a_request_has_leave_only_while_no_other_could_have_to_wait() {
+    let scheduler = Scheduler::new(POLICY, 2);
+    let [own, other] = [(); 2].map(|()| Arc::new(Tenant::new(Quota::default())));
+    let new = |tenant: &Arc<Tenant>| Task::new((), tenant.clone(), &Forecast::default(), NONE);
+    let long = |tenant| {
+        let mut task = new(tenant);
+        scheduler.charge(0, &mut task, ms(20));
+        task
+    };
+    assert_eq!(scheduler.leave(0, &new(&own)), NONE, "it may be short");
+    let running = long(&own);
+    let beside = |worker, task, reason| {
+        scheduler.push(worker, task, reason);
+        let leave = scheduler.leave(0, &running);
+        scheduler.next(worker, NONE, false).unwrap();
+        leave
+    };
+    assert_eq!(beside(0, long(&own), Reason::Preempted), 16 * SLICE);
+    assert_eq!(beside(0, new(&own), Reason::Arrived), NONE);
+    assert_eq!(beside(0, long(&other), Reason::Preempted), NONE);
+    assert_eq!(beside(1, new(&other), Reason::Arrived), NONE, "it is behind, on another worker");
+    assert_eq!(scheduler.leave(0, &running), 16 * SLICE);
 }

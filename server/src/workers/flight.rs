@@ -1,7 +1,7 @@
 //! The part of a request that its connection, its guest and its wakers all share.
 
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Wake};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use berth_sandbox::storage::Storage;
@@ -66,6 +66,8 @@ struct Rest {
     parked: Option<(Task, Arc<Worker>)>,
     /// Whether a wake came while it was not parked.
     woken: bool,
+    /// The worker that holds the task while its guest is on leave.
+    holder: Option<Waker>,
 }
 
 impl Flight {
@@ -144,6 +146,16 @@ impl Flight {
         std::mem::take(&mut self.rest.lock().woken)
     }
 
+    /// Waits until [`Self::take_wake`] would say yes.
+    pub(super) fn poll_woken(&self, context: &mut Context<'_>) -> Poll<()> {
+        let mut rest = self.rest.lock();
+        if rest.woken {
+            return Poll::Ready(());
+        }
+        rest.holder = Some(context.waker().clone());
+        Poll::Pending
+    }
+
     /// Keeps `task` until the next wake, unless that has come already.
     pub(super) fn park(&self, worker: &Arc<Worker>, task: Task) {
         let mut rest = self.rest.lock();
@@ -160,6 +172,7 @@ impl Flight {
         let parked = {
             let mut rest = self.rest.lock();
             rest.woken = true;
+            rest.holder.take().into_iter().for_each(Waker::wake);
             rest.parked.take()
         };
         parked.map(|(task, worker)| worker.push(task, reason)).is_some()

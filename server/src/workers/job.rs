@@ -21,6 +21,8 @@ use crate::telemetry::{Ending, Heading, Phases, WorkerRecorder};
 pub(super) enum Progress {
     Preempted,
     Waiting,
+    /// The guest runs on in its process, and the worker must run no other until it is back.
+    OnLeave,
     /// The guest is over, and cleaning has not begun.
     Ended,
     Cleaning,
@@ -38,6 +40,8 @@ pub(super) struct Turn {
     pub clean: bool,
     /// Whether nothing else waits for this worker.
     pub idle: bool,
+    /// How long its guest may go on without coming back.
+    pub leave: Duration,
 }
 
 pub struct Job {
@@ -92,11 +96,11 @@ impl Job {
 
     /// Runs one slice. A panic in a backend fails this request alone.
     pub(super) fn run(&mut self, turn: Turn) -> Progress {
-        let Turn { worker, late, cpu, clean, idle } = turn;
+        let Turn { worker, late, cpu, clean, idle, leave } = turn;
         let span = self.span.clone();
         let _entered = span.enter();
         if self.outcome.is_none() {
-            let polled = catch_unwind(AssertUnwindSafe(|| self.poll(worker, late, cpu)));
+            let polled = catch_unwind(AssertUnwindSafe(|| self.poll(worker, late, cpu, leave)));
             match polled.unwrap_or_else(|_| {
                 Err(ErrorKind::Trap.because("the host panicked; see the lines above"))
             }) {
@@ -117,14 +121,19 @@ impl Job {
         worker: usize,
         late: bool,
         cpu: Duration,
+        leave: Duration,
     ) -> Result<Option<Progress>, Failure> {
         let flight = self.flight.clone();
         let limits = &flight.release.limits;
         let alive = || flight.verdict().cloned().map_or(Ok(()), Err);
-        alive()?;
-        if cpu >= Duration::from_millis(limits.cpu_ms) {
-            return Err(ErrorKind::CpuLimit
-                .because(format!("the guest used its {} ms of CPU time", limits.cpu_ms)));
+        let cpu_left = Duration::from_millis(limits.cpu_ms).saturating_sub(cpu);
+        // A guest on leave must be back before it can be stopped.
+        if !self.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_on_leave()) {
+            alive()?;
+            if cpu_left.is_zero() {
+                return Err(ErrorKind::CpuLimit
+                    .because(format!("the guest used its {} ms of CPU time", limits.cpu_ms)));
+            }
         }
         if let Some((program, invocation)) = self.unstarted.take() {
             if late {
@@ -138,9 +147,15 @@ impl Job {
 
         let waker = Waker::from(flight.clone());
         flight.take_wake();
+        sandbox.allow_leave(if alive().is_ok() { leave.min(cpu_left) } else { Duration::ZERO });
         flight.clock().filter(|_| !self.preempted).inspect(|clock| clock.catch_up());
         let progress = loop {
             let polled = sandbox.poll(&mut self.response, &mut Context::from_waker(&waker));
+            if sandbox.is_on_leave() {
+                self.response.flush();
+                self.set_alarm();
+                return Ok(Some(Progress::OnLeave));
+            }
             let settled = flight.settle(&mut self.errands);
             alive()?;
             if let Poll::Ready(outcome) = polled {

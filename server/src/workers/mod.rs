@@ -56,6 +56,8 @@ struct Crew {
 #[repr(align(128))]
 struct Bell {
     idle: AtomicBool,
+    /// Whether it waits for a guest that is on leave. It then takes no other worker's tasks.
+    lending: AtomicBool,
     ring: Notify,
 }
 
@@ -106,7 +108,10 @@ impl Worker {
 
     fn push(&self, task: Task, reason: Reason) {
         self.crew.scheduler.push(self.index, task, reason);
-        self.crew.bells[self.index].ring();
+        let bell = &self.crew.bells[self.index];
+        if !bell.ring() && bell.lending.load(SeqCst) {
+            bell.ring.notify_one();
+        }
     }
 }
 

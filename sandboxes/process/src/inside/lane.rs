@@ -11,10 +11,11 @@ use anyhow::{Context, Result};
 use berth_sandbox::{ErrorKind, Failure, Tick, slice};
 use berth_system::thread_cpu;
 use parking_lot::Mutex;
+use rustix::net::{RecvFlags, recv};
 
 use super::Home;
 use super::request::Request;
-use crate::wire::{self, Event, Receiver, Report, State, Turn};
+use crate::wire::{self, Event, Order, Receiver, Report, State, Turn};
 
 /// A guest that has ended is cleaned in the same turn for this long, which mostly spares it another.
 const EAGER_CLEANING: Duration = Duration::from_micros(50);
@@ -22,14 +23,38 @@ const EAGER_CLEANING: Duration = Duration::from_micros(50);
 pub(super) struct Lane {
     socket: UnixStream,
     receiver: Mutex<Receiver>,
+    /// When the present turn's leave ends, unless it has none or has been recalled.
+    until: Mutex<Option<Instant>>,
 }
 
 impl Lane {
     /// Only during a turn.
-    pub fn reserve(&self, bytes: usize) -> io::Result<Result<(), Failure>> {
+    pub fn reserve(&self, needed: usize, ahead: usize) -> io::Result<Result<usize, Failure>> {
         let mut receiver = self.receiver.lock();
-        (&self.socket).write_all(&wire::frame(&Event::Reserve(bytes))?)?;
-        receiver.wait(&self.socket)
+        (&self.socket).write_all(&wire::frame(&Event::Reserve(needed, ahead))?)?;
+        loop {
+            match receiver.wait(&self.socket)? {
+                Order::Grant(answer) => return Ok(answer),
+                Order::Recall => *self.until.lock() = None,
+                Order::Turn(_) => return Err(wire::invalid("a turn came within a turn")),
+            }
+        }
+    }
+
+    /// At the end of a slice, begins another if the turn may go on.
+    pub fn goes_on(&self) -> bool {
+        if self.until.lock().is_none_or(|until| Instant::now() >= until) {
+            return false;
+        }
+        // The worker may be waiting for this very core, with a request that it has to see to.
+        std::thread::yield_now();
+        // Nothing but a recall can come now, and the next wait for a turn reads it.
+        let is_quiet = self.receiver.lock().is_empty()
+            && recv(&self.socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).is_err();
+        if is_quiet {
+            slice::begin();
+        }
+        is_quiet
     }
 }
 
@@ -43,11 +68,11 @@ pub(super) fn serve(
     let own = home.clone();
     let tick = Tick::install(period, move |thread| own.backend.interrupt(Some(thread)))
         .context("cannot make a timer")?;
-    let lane = Arc::new(Lane { socket, receiver: Mutex::new(Receiver::trusting()) });
+    let lane = Arc::new(Lane { socket, receiver: Receiver::trusting().into(), until: None.into() });
     started.send(())?;
     let mut cpu = thread_cpu();
     loop {
-        let turn = lane.receiver.lock().wait(&lane.socket)?;
+        let Order::Turn(turn) = lane.receiver.lock().wait(&lane.socket)? else { continue };
         let mut frames = Vec::new();
         slice::begin();
         let taken = tick.during(|| {
@@ -75,7 +100,8 @@ fn take(
     let (Turn::Run { sandbox, .. } | Turn::Reset { sandbox, .. }) = turn;
     let found = || home.requests.lock().remove(&sandbox).context("a turn is for no sandbox");
     let (request, report) = match turn {
-        Turn::Run { start, news, room, .. } => {
+        Turn::Run { start, news, room, leave, .. } => {
+            *lane.until.lock() = (!leave.is_zero()).then(|| Instant::now() + leave);
             let mut request = match start {
                 Some(start) => match Request::new(home, sandbox, *start) {
                     Ok(request) => request,

@@ -1,5 +1,6 @@
 //! A tenant's process: it confines itself, starts a thread for each lane, and then obeys the control socket.
 
+mod credit;
 mod lane;
 mod post;
 mod request;

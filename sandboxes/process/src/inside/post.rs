@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::Notices;
+use super::credit::Credit;
 use super::lane::Lane;
 use crate::bodies::Bodies;
 use crate::wire::{self, Answer, Event, MAX_STORAGE_QUESTIONS, News, Notice, Question};
@@ -70,12 +71,13 @@ struct Shared {
     bodies: Arc<Bodies>,
     storing: Semaphore,
     desk: Mutex<Desk>,
+    credit: Mutex<Credit>,
 }
 
 #[derive(Default)]
 struct Desk {
     frames: Vec<u8>,
-    /// Whether they have more than lines for the log.
+    /// Whether they have more than a few lines for the log.
     is_urgent: bool,
     asked: u64,
     waiting: HashMap<u64, oneshot::Sender<Delivery>>,
@@ -103,11 +105,12 @@ impl Drop for Asked {
 }
 
 impl Post {
-    pub fn new(sandbox: u64, notices: Arc<Notices>) -> Self {
+    pub fn new(sandbox: u64, notices: Arc<Notices>, credit: usize) -> Self {
         let bell = Arc::new(Bell { state: POLLED.into(), sandbox, notices });
         let nudge = Waker::from(Arc::new(Nudge(bell.clone())));
         let (bodies, storing) = (Bodies::new(nudge.clone()), Semaphore::new(MAX_STORAGE_QUESTIONS));
-        Self(Arc::new(Shared { bell, nudge, bodies, storing, desk: Mutex::default() }))
+        let (desk, credit) = (Mutex::default(), Credit::new(credit).into());
+        Self(Arc::new(Shared { bell, nudge, bodies, storing, desk, credit }))
     }
 
     pub fn bodies(&self) -> &Arc<Bodies> {
@@ -152,6 +155,7 @@ impl Post {
             let _ = wire::encode(event, &mut desk.frames);
             desk.is_urgent |= !matches!(event, Event::Log(..) | Event::Note(_));
             if desk.frames.len() > FULL_BYTES {
+                desk.is_urgent = true;
                 slice::expire();
             }
         });
@@ -169,11 +173,17 @@ impl Post {
     }
 
     pub fn reserve(&self, bytes: usize) -> Result<(), Failure> {
-        let lane = self.0.desk.lock().lane.clone();
-        let answer = lane.and_then(|lane| unmeasured(|| lane.reserve(bytes).ok()));
-        answer.unwrap_or_else(|| {
-            Err(ErrorKind::Overloaded.because("the server did not grant memory"))
+        self.0.credit.lock().spend(bytes, |needed, ahead| {
+            let lane = self.0.desk.lock().lane.clone();
+            let answer = lane.and_then(|lane| unmeasured(|| lane.reserve(needed, ahead).ok()));
+            answer.unwrap_or_else(|| {
+                Err(ErrorKind::Overloaded.because("the server did not grant memory"))
+            })
         })
+    }
+
+    pub fn reserved(&self) -> usize {
+        self.0.credit.lock().spent
     }
 
     /// Asks at once. `question` is given its number. The result is `None` if the request ends first.

@@ -14,10 +14,13 @@ use super::Home;
 use super::lane::Lane;
 use super::post::Post;
 use super::services::Local;
-use crate::wire::{Blob, Headers, REQUEST_BODY, Report, ResponseHead, Start, State};
+use crate::wire::{Headers, REQUEST_BODY, Report, ResponseHead, Start, State};
 
 /// What is said of a request that has no sandbox to clean.
 pub(super) const UNSTARTED: Renewal = Renewal::NewInstance(Obstacle::Trap);
+
+/// A turn ends early when it has this much of the response.
+const ENOUGH_BYTES: usize = 128 << 10;
 
 pub(super) struct Request {
     /// Present until the first turn.
@@ -40,10 +43,10 @@ enum Sent {
 
 impl Request {
     pub fn new(home: &Home, sandbox: u64, start: Start) -> Result<Box<Self>> {
-        let Start { version, head, memory_limit, rewind, clock } = start;
+        let Start { version, head, memory_limit, credit, rewind, clock } = start;
         let version =
             home.versions.lock().get(&version).cloned().context("a request is for no version")?;
-        let post = Post::new(sandbox, home.notices.clone());
+        let post = Post::new(sandbox, home.notices.clone(), credit);
         let mut request = head.parse(post.bodies().receive(REQUEST_BODY, head.has_body))?;
         head.extensions.0.map(|origin| request.extensions_mut().insert(origin));
         head.extensions.1.map(|prefix| request.extensions_mut().insert(prefix));
@@ -69,7 +72,7 @@ impl Request {
         self.local.version.program.obstacle()
     }
 
-    /// Runs the guest until it ends, waits, has something for the server or has used up its slice.
+    /// Runs the guest until it ends, waits, needs the server or has used up its time.
     pub fn run(&mut self, index: usize, lane: &Arc<Lane>, room: bool) -> Report {
         let (post, mut report) = (self.post().clone(), Report::default());
         let (_loan, waker) = (post.lend(lane), post.waker());
@@ -90,21 +93,21 @@ impl Request {
             if room {
                 self.drain(&mut report);
             }
+            let has_response = report.head.is_some() || !report.data.0.is_empty();
+            let needs_server =
+                post.is_urgent() || report.finish.is_some() || report.data.0.len() >= ENOUGH_BYTES;
             if post.rest() {
                 // A body's reader may have asked for more just before that, and so woken nobody.
                 post.pump(context);
                 break State::Waiting;
-            } else if slice::expired() {
+            } else if slice::expired() && (needs_server || has_response || !lane.goes_on()) {
                 break State::Preempted;
-            } else if post.is_urgent()
-                || report.head.is_some()
-                || report.finish.is_some()
-                || !report.data.0.is_empty()
-            {
+            } else if needs_server {
                 break State::Ready;
             }
         };
         self.has_waited = matches!(report.state, State::Waiting);
+        report.reserved = post.reserved();
         report.entered =
             self.sandbox.as_ref().and_then(|sandbox| Some(sandbox.entered()?.elapsed()));
         report
@@ -128,7 +131,7 @@ impl Request {
         polled
     }
 
-    /// Moves what has been written of the response to `report`, which has none of it yet.
+    /// Moves what has been written of the response to `report`.
     fn drain(&mut self, report: &mut Report) {
         // It is written only during a turn, so there is nobody to wake.
         let context = &mut Context::from_waker(Waker::noop());
@@ -141,11 +144,7 @@ impl Request {
             let trailers =
                 match Pin::new(&mut self.reader).poll_frame(context).map_ok(Frame::into_data) {
                     Poll::Ready(Some(Ok(Ok(data)))) => {
-                        report.data = Blob(if report.data.0.is_empty() {
-                            data
-                        } else {
-                            [&report.data.0[..], &data].concat().into()
-                        });
+                        report.data.append(data);
                         continue;
                     }
                     Poll::Ready(Some(Ok(Err(frame)))) => frame.trailers_ref().map(Headers::of),

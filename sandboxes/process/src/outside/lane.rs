@@ -1,4 +1,5 @@
-//! The server's end of a lane. A worker blocks on it until a turn is late, and after that only looks.
+//! The server's end of a lane. A worker blocks on it until a turn is late, and after that only looks. So it does
+//! while a guest is on leave.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
@@ -8,11 +9,12 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use rustix::net::{RecvFlags, SendFlags, recv};
-use serde::Serialize;
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::runtime::Handle;
 
 use super::supervisor;
-use crate::wire::{self, Event, Receiver};
+use crate::wire::{self, Event, Order, Receiver};
 
 /// More than the host's heap lets one guest put in a batch of values.
 const MAX_FRAME_BYTES: usize = 20 << 20;
@@ -32,6 +34,8 @@ pub(super) struct Lane {
     deadline: Instant,
     /// Present once a turn is late.
     watch: Option<AsyncFd<Arc<UnixStream>>>,
+    /// Present while its guest is on leave. It is on the worker's own runtime, and wakes that for nothing but input.
+    vigil: Option<AsyncFd<Arc<UnixStream>>>,
 }
 
 /// What is kept of a lane while it is in a turn.
@@ -62,6 +66,7 @@ impl Lane {
             slice,
             deadline: Instant::now(),
             watch: None,
+            vigil: None,
         }
     }
 
@@ -75,14 +80,35 @@ impl Lane {
             Instant::now() + self.slice + if self.watch.is_some() { Duration::ZERO } else { GRACE };
     }
 
+    /// Keeps [`Self::poll_event`] from blocking until [`Self::recall`]. Says whether it could.
+    pub fn give_leave(&mut self) -> bool {
+        let watch = |_| crate::sys::watch(self.socket.clone(), Interest::READABLE).ok();
+        self.vigil = Handle::try_current().ok().and_then(watch);
+        self.is_on_leave()
+    }
+
+    pub fn is_on_leave(&self) -> bool {
+        self.vigil.is_some()
+    }
+
+    /// Ends any leave.
+    pub fn recall(&mut self) -> io::Result<()> {
+        if self.vigil.take().is_none() {
+            return Ok(());
+        }
+        self.watch = None;
+        self.be_patient();
+        self.queue(&Order::Recall, Vec::new())
+    }
+
     /// It goes with the next poll.
-    pub fn queue(&mut self, message: &impl Serialize, descriptors: Vec<OwnedFd>) -> io::Result<()> {
+    pub fn queue(&mut self, message: &Order, descriptors: Vec<OwnedFd>) -> io::Result<()> {
         self.descriptors.extend(descriptors);
         wire::encode(message, &mut self.unsent)
     }
 
     pub fn is_late(&self) -> bool {
-        Instant::now() >= self.deadline
+        self.is_on_leave() || Instant::now() >= self.deadline
     }
 
     /// The next event, and the size of its frame.
@@ -98,7 +124,11 @@ impl Lane {
             }
             match self.receiver.fill(&self.socket, RecvFlags::DONTWAIT) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && is_late => {
-                    ready!(self.watch()?.poll_read_ready(context))?.clear_ready();
+                    let watch = match &self.vigil {
+                        Some(vigil) => vigil,
+                        None => self.watch()?,
+                    };
+                    ready!(watch.poll_read_ready(context))?.clear_ready();
                 }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -133,7 +163,7 @@ impl Lane {
             Some(watch) => watch,
             None => {
                 let _runtime = supervisor::runtime()?.enter();
-                crate::sys::watch(self.socket.clone())?
+                crate::sys::watch(self.socket.clone(), Interest::READABLE | Interest::WRITABLE)?
             }
         };
         Ok(self.watch.insert(watch))
@@ -141,7 +171,7 @@ impl Lane {
 
     /// After the report. Anything beyond that would be taken for another request's.
     pub fn end_turn(&mut self) -> io::Result<()> {
-        self.watch = None;
+        (self.watch, self.vigil) = (None, None);
         self.receiver.shrink();
         if self.receiver.is_empty() { Ok(()) } else { Err(wire::invalid("it spoke out of turn")) }
     }

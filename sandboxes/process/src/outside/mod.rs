@@ -2,12 +2,14 @@
 
 mod agent;
 mod directory;
+mod gathering;
 mod lane;
 mod process;
 mod sandbox;
 mod supervisor;
 mod tab;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -49,6 +51,7 @@ impl Backend for Apart {
             needs: inspected.needs(),
             resident_bytes: prepared.bytes().len() + inspected.resident_bytes(),
             obstacle: inspected.obstacle().map_or_else(OnceLock::new, OnceLock::from),
+            growth: 0.into(),
         }))
     }
 
@@ -72,6 +75,8 @@ struct Code {
     needs: Needs,
     resident_bytes: usize,
     obstacle: OnceLock<Obstacle>,
+    /// The memory that its last request grew by, which the next is charged for at once.
+    growth: AtomicUsize,
 }
 
 impl Program for Code {

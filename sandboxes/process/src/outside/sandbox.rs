@@ -8,15 +8,20 @@ use std::time::{Duration, Instant};
 
 use berth_pool::Owner;
 use berth_sandbox::response::Writer;
-use berth_sandbox::{ErrorKind, Failure, Invocation, Obstacle, Renewal, Sandbox, slice};
+use berth_sandbox::{
+    ErrorKind, Failure, Invocation, Obstacle, Renewal, RequestBody, Sandbox, slice,
+};
+use http_body::Body;
 
 use super::Code;
 use super::agent::Agent;
+use super::gathering::Gathering;
 use super::lane::Lane;
 use super::process::{Bell, Refused, Seat};
 use super::tab::Tab;
 use crate::wire::{
-    Command, Event, Headers, REQUEST_BODY, Report, RequestHead, Start, State, Turn, invalid,
+    Command, Event, Headers, MAX_AHEAD_BYTES, Order, REQUEST_BODY, Report, RequestHead, Start,
+    State, Turn, invalid,
 };
 
 /// How many processes a request is offered to, if each ends before it has begun there.
@@ -36,12 +41,17 @@ pub(super) struct Remote {
     start: Option<Box<Start>>,
     /// Present during a turn.
     lane: Option<Lane>,
+    /// What the worker allows now.
+    leave: Duration,
+    /// When the worker last looked, while the guest is on leave.
+    left: Option<Instant>,
     /// Whether its last turn let it send more of the response.
     had_room: bool,
     entered: Option<Instant>,
     tab: Tab,
     /// Why the budgets could not pay for what its process has sent.
     unpaid: Option<Failure>,
+    is_stopped: bool,
     /// Present once the process has nothing of it.
     renewal: Option<Renewal>,
 }
@@ -52,8 +62,11 @@ impl Remote {
         let bell = Arc::new(Bell { is_rung: true.into(), ..Bell::default() });
         let seat = code.directory.seat(services.session(), &bell)?;
         let clock = services.clock().map(|clock| clock.is_frozen());
+        let usual = code.growth.load(Relaxed);
+        let credit = if usual > 0 && services.reserve(usual).is_ok() { usual } else { 0 };
         let (agent, (head, body)) =
             (Agent::new(services, bell.clone().into()), request.into_parts());
+        let body = if body.is_end_stream() { body } else { RequestBody::new(Gathering::new(body)) };
         let head = RequestHead::of(&head, agent.bodies.send(REQUEST_BODY, body));
         code.directory.busy.fetch_add(code.needs.slots, Relaxed);
         Ok(Self {
@@ -63,12 +76,15 @@ impl Remote {
             offers: 1,
             bell,
             agent,
-            start: Some(Box::new(Start { version: 0, head, memory_limit, rewind, clock })),
+            start: Some(Box::new(Start { version: 0, head, memory_limit, credit, rewind, clock })),
             lane: None,
+            leave: Duration::ZERO,
+            left: None,
             had_room: true,
             entered: None,
             tab: Tab::new(),
             unpaid: None,
+            is_stopped: false,
             renewal: None,
         })
     }
@@ -112,11 +128,12 @@ impl Remote {
     fn begin(
         &mut self,
         mut lane: Lane,
-        turn: &Turn,
+        turn: Turn,
         sockets: Vec<std::os::fd::OwnedFd>,
     ) -> io::Result<()> {
         lane.be_patient();
-        self.lane.insert(lane).queue(turn, sockets)
+        self.left = lane.is_on_leave().then(Instant::now);
+        self.lane.insert(lane).queue(&Order::Turn(turn), sockets)
     }
 
     /// Sees to the events of the turn that is under way, up to its report.
@@ -125,25 +142,32 @@ impl Remote {
             return Poll::Ready(Err(invalid("there is no turn")));
         };
         let services = self.agent.services.clone();
+        // The worker has run nothing else meanwhile.
+        self.left.take().inspect(|left| self.tab.wait(left.elapsed()));
         let report = loop {
             let began = Instant::now();
             let polled = lane.poll_event(context);
             self.tab.wait(began.elapsed());
+            self.left = (polled.is_pending() && lane.is_on_leave()).then(Instant::now);
             let (event, bytes) = ready!(polled)?;
             self.unpaid = self.unpaid.take().or_else(|| self.tab.frame(bytes, &*services).err());
             match event {
                 Event::Log(stream, bytes) => services.log(stream, &bytes.0),
                 Event::Note(text) => self.tab.note(&text, &*services),
-                Event::Reserve(bytes) => {
-                    lane.queue(&services.reserve(bytes.min(MAX_RESERVED_BYTES)), Vec::new())?
+                Event::Reserve(needed, ahead) => {
+                    let pay = |bytes| services.reserve(bytes).map(|()| bytes);
+                    let needed = needed.min(MAX_RESERVED_BYTES);
+                    let granted = pay(needed + ahead.min(MAX_AHEAD_BYTES)).or_else(|_| pay(needed));
+                    lane.queue(&Order::Grant(granted), Vec::new())?
                 }
-                Event::Ask(..) if self.unpaid.is_some() => {}
+                Event::Ask(..) if self.unpaid.is_some() || self.is_stopped => {}
                 Event::Ask(number, question) => self.agent.ask(number, question)?,
                 Event::Retract(number) => self.agent.retract(number),
                 Event::Flow(number, flow) => self.agent.bodies.hear(number, flow)?,
                 Event::Report(report) => break report,
             }
             if slice::expired() && lane.is_late() {
+                lane.recall()?;
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
@@ -197,11 +221,11 @@ impl Remote {
                 self.forget();
                 return Ok(());
             };
-            self.begin(lane, &Turn::Reset { sandbox: self.seat.sandbox, idle }, Vec::new())?;
+            self.begin(lane, Turn::Reset { sandbox: self.seat.sandbox, idle }, Vec::new())?;
         }
         // Cleaning cannot wait to be woken. So it blocks again, in slice after slice.
         let began = Instant::now();
-        self.lane.as_mut().map(Lane::be_patient);
+        self.lane.iter_mut().try_for_each(|lane| lane.recall().map(|()| lane.be_patient()))?;
         if self.poll_report(&mut Context::from_waker(Waker::noop()))?.is_pending() {
             slice::expire();
         }
@@ -227,21 +251,31 @@ impl Sandbox for Remote {
         self.bell.waker.register(context.waker());
         if self.lane.is_none() {
             let Some(room) = self.poll_due(response, context) else { return Poll::Pending };
-            let lane = ready!(self.poll_lane())?;
+            let mut lane = ready!(self.poll_lane())?;
             self.bell.is_rung.store(false, SeqCst);
             // A reader may have rung for a body's next piece since that was last looked at.
             self.agent.poll(context);
             self.had_room = room;
             let (news, sockets) = self.agent.take_news();
-            let turn =
-                Turn::Run { sandbox: self.seat.sandbox, start: self.start.take(), news, room };
-            self.begin(lane, &turn, sockets).map_err(|error| self.lose(&error))?;
+            let leave = Some(self.leave).filter(|leave| !leave.is_zero() && lane.give_leave());
+            let (sandbox, start) = (self.seat.sandbox, self.start.take());
+            let turn = Turn::Run { sandbox, start, news, room, leave: leave.unwrap_or_default() };
+            self.begin(lane, turn, sockets).map_err(|error| self.lose(&error))?;
         }
-        let report = ready!(self.poll_report(context)).map_err(|error| self.lose(&error))?;
+        let mut polled = self.poll_report(context);
+        if polled.is_pending()
+            && self.is_on_leave()
+            && (self.leave.is_zero() || self.agent.poll(context))
+        {
+            self.lane.iter_mut().try_for_each(Lane::recall).map_err(|error| self.lose(&error))?;
+            polled = self.poll_report(context);
+        }
+        let report = ready!(polled).map_err(|error| self.lose(&error))?;
         let passed = self.respond(&report, response).map_err(|error| self.lose(&error))?;
         match report.state {
             State::Ended(outcome) => {
                 self.agent.close();
+                self.code.growth.store(report.reserved.min(MAX_AHEAD_BYTES), Relaxed);
                 return Poll::Ready(outcome.and(passed));
             }
             State::Ready | State::Preempted => self.bell.is_rung.store(true, SeqCst),
@@ -254,11 +288,20 @@ impl Sandbox for Remote {
         Poll::Pending
     }
 
+    fn allow_leave(&mut self, most: Duration) {
+        self.leave = most;
+    }
+
+    fn is_on_leave(&self) -> bool {
+        self.lane.as_ref().is_some_and(Lane::is_on_leave)
+    }
+
     fn entered(&self) -> Option<Instant> {
         self.entered
     }
 
     fn reset(&mut self, idle: bool) -> Option<Renewal> {
+        self.is_stopped = true;
         if self.start.take().is_some() {
             self.renewal = Some(STOPPED);
         }

@@ -108,9 +108,15 @@ struct Started {
     lanes: (Vec<Lane>, Vec<OwnedFd>),
 }
 
+/// A turn or a report that does not fit takes further switches. The kernel may allow less.
+const LANE_BUFFER_BYTES: usize = 256 << 10;
+
 fn start(kind: &Kind, tenant: &str, charter: &Charter) -> io::Result<Started> {
     let pair = |index| {
         let (ours, theirs) = UnixStream::pair()?;
+        for end in [&ours, &theirs] {
+            rustix::net::sockopt::set_socket_send_buffer_size(end, LANE_BUFFER_BYTES)?;
+        }
         Ok((Lane::new(index, ours, charter.slice), OwnedFd::from(theirs)))
     };
     let lanes = (0..charter.lanes).map(pair).collect::<io::Result<_>>()?;

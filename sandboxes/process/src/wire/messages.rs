@@ -18,6 +18,9 @@ use super::{Blob, Headers, RequestHead, ResponseHead};
 /// How many calls of its storage one request may have under way.
 pub(crate) const MAX_STORAGE_QUESTIONS: usize = 16;
 
+/// The most memory that a request is charged for before its guest has asked for it.
+pub(crate) const MAX_AHEAD_BYTES: usize = 4 << 20;
+
 /// The first message to a process. The next ones are each `()`, and bring the lanes' descriptors.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Charter {
@@ -79,14 +82,26 @@ pub(crate) enum Notice {
     Swept(Stats),
 }
 
+/// What the server sends on a lane.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    Turn(Turn),
+    /// Ends the turn with its present slice. It may have ended already.
+    Recall,
+    /// The answer to [`Event::Reserve`]: how much has been paid for.
+    Grant(Result<usize, Failure>),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Turn {
-    /// With `room`, the client has taken enough of the response for more to be sent.
+    /// With `room`, the client has taken enough of the response for more to be sent. The guest may go on to
+    /// further slices for as long as `leave`.
     Run {
         sandbox: u64,
         start: Option<Box<Start>>,
         news: Vec<News>,
         room: bool,
+        leave: Duration,
     },
     Reset {
         sandbox: u64,
@@ -99,6 +114,8 @@ pub(crate) struct Start {
     pub version: u64,
     pub head: RequestHead,
     pub memory_limit: usize,
+    /// What has been paid for already.
+    pub credit: usize,
     pub rewind: bool,
     /// If its clocks are not the host's, whether they are frozen.
     pub clock: Option<bool>,
@@ -118,8 +135,8 @@ pub(crate) enum News {
 pub(crate) enum Event {
     Log(Stream, Blob),
     Note(String),
-    /// The process waits for the answer, which is a `Result<(), Failure>`.
-    Reserve(usize),
+    /// Memory that is needed, and more that is welcome. The process waits for the answer.
+    Reserve(usize, usize),
     /// Each number is above the last.
     Ask(u64, Question),
     Retract(u64),
@@ -132,6 +149,8 @@ pub(crate) enum Event {
 pub(crate) struct Report {
     pub state: State,
     pub cpu: Duration,
+    /// The memory that the guest has needed so far.
+    pub reserved: usize,
     /// How long ago the guest's handler was entered.
     pub entered: Option<Duration>,
     pub head: Option<ResponseHead>,
@@ -166,6 +185,8 @@ pub(crate) enum Flow {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Piece {
     Data(Blob),
+    /// Data, and the end.
+    Last(Blob),
     Trailers(Headers),
     End(Result<(), Failure>),
 }

@@ -9,7 +9,7 @@ mod socket;
 
 use std::io;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -51,6 +51,18 @@ pub(crate) fn decode<T: DeserializeOwned>(contents: &[u8]) -> io::Result<T> {
 /// Bytes that are copied in one go.
 #[derive(Debug, Default)]
 pub(crate) struct Blob(pub Bytes);
+
+impl Blob {
+    pub fn append(&mut self, more: Bytes) {
+        if self.0.is_empty() {
+            return self.0 = more;
+        }
+        // It copies only if the bytes are shared.
+        let mut all = BytesMut::from(std::mem::take(&mut self.0));
+        all.extend_from_slice(&more);
+        self.0 = all.freeze();
+    }
+}
 
 impl Serialize for Blob {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
