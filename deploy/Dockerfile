@@ -13,7 +13,7 @@ RUN groupadd --gid 10001 berth \
     && useradd --uid 10001 --gid berth --home-dir /var/lib/berth --shell /usr/sbin/nologin berth \
     && install -d -o berth -g berth -m 0700 /var/lib/berth
 COPY --from=build /built/bin/berth /usr/local/bin/berth
-COPY configs/production.toml /etc/berth/production.toml
+COPY configs/production.toml configs/cluster.toml /etc/berth/
 
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001

@@ -10,6 +10,7 @@ import { el } from "./ui/dom.js";
 import { heading, Notice } from "./ui/panels.js";
 import { functionView } from "./views/function/view.js";
 import { functionsView } from "./views/functions/view.js";
+import { nodesView } from "./views/nodes.js";
 import { overviewView } from "./views/overview/view.js";
 import { poolView } from "./views/pool/view.js";
 
@@ -39,6 +40,7 @@ function viewFor(visit) {
   const [section = "overview", tenant, name, extra] = visit.path;
   if (section === "overview" && !tenant) return overviewView(visit);
   if (section === "pool" && !tenant && !visit.caller.tenant) return poolView(visit);
+  if (section === "nodes" && !tenant && !visit.caller.tenant) return nodesView(visit);
   if (section === "functions" && !tenant) return functionsView(visit);
   if (section === "functions" && name && !extra) return functionView(visit, tenant, name);
   return [

@@ -73,6 +73,14 @@ groups:
           summary: "{{ $labels.instance }} drops {{ $value | humanize }} log records a second."
           runbook: docs/runbook.md#berthlogrecordsdropped
 
+      - alert: BerthNodeCutOff
+        expr: berth_cluster_in_step == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is cut off from its cluster."
+          runbook: docs/runbook.md#berthnodecutoff
+
       - alert: BerthTailLatencyHigh
         expr: |
           instance_backend:berth_request_duration_seconds:p99_5m > 1

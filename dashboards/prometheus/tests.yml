@@ -259,3 +259,20 @@ tests:
             exp_annotations:
               summary: steady drops 2 log records a second.
               runbook: docs/runbook.md#berthlogrecordsdropped
+
+  - name: a node stays cut off, or was for an election
+    interval: 1m
+    input_series:
+      - series: 'berth_cluster_in_step{job="berth", instance="alone"}'
+        values: 1 0x29
+      - series: 'berth_cluster_in_step{job="berth", instance="back"}'
+        values: 1 0 1x28
+    alert_rule_test:
+      - {alertname: BerthNodeCutOff, eval_time: 3m, exp_alerts: []}
+      - alertname: BerthNodeCutOff
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: berth, instance: alone}
+            exp_annotations:
+              summary: alone is cut off from its cluster.
+              runbook: docs/runbook.md#berthnodecutoff

@@ -87,6 +87,7 @@ test("no view overflows a narrow window, even with the longest names", async (t)
   const views = [
     [operator, "/overview", (page) => card(page, "guard")],
     [operator, "/pool", (page) => card(page, "guard")],
+    [operator, "/nodes", (page) => page.getByRole("rowheader", { name: "guard" })],
     [operator, "/functions", (page) => page.getByRole("link", { name: target })],
     [tenant, `/functions/${target}`, (page) => page.getByRole("log").getByRole("listitem").first()],
   ];

@@ -17,7 +17,10 @@ test("a tenant's token sees only that tenant, and deploys to it", async (t) => {
   const page = await open(t, server, "/overview?tenant=rival", { token, failing: /404/ });
   await card(page, "packed").getByText("7 requests in the range").waitFor();
   await page.getByText("No failures are on record").waitFor();
-  assert.doesNotMatch(await page.locator("body").textContent(), /rival|guard|Pool|All tenants/);
+  assert.doesNotMatch(
+    await page.locator("body").textContent(),
+    /rival|guard|Pool|Nodes|All tenants/,
+  );
 
   await page.getByRole("link", { name: "Functions" }).click();
   await page.getByText("of 1 function").waitFor();

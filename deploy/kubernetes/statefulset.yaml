@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: berth
 spec:
-  # Servers share nothing, so a second one would have other tenants and functions.
+  # Without NATS a second one would have other tenants and functions. ../cluster/kubernetes has three.
   replicas: 1
   serviceName: berth-admin
   selector:

@@ -3,6 +3,7 @@
 mod admin;
 mod backends;
 mod cli;
+mod cluster;
 mod compile;
 mod config;
 mod connection;

@@ -172,6 +172,22 @@
  * @property {string} stream
  * @property {string | null} error
  * @property {string} text
+ * @property {string} [node] Only in a cluster, where ids are not consecutive.
+ */
+
+/**
+ * @typedef {{ nodes: number, backends: (Figures & { backend: string })[] }} Stats
+ *
+ * @typedef {object} NodeStatus
+ * @property {string} phase
+ * @property {string} version
+ * @property {string} started
+ * @property {string[]} backends
+ * @property {number | null} change
+ * @property {string | null} trouble
+ * @property {Figures} figures
+ *
+ * @typedef {{ name: string, id: string, is_this: boolean, status: NodeStatus | null }} ClusterNode
  */
 
 export {};

@@ -6,7 +6,14 @@ import { themeSwitch } from "./theme.js";
 
 /** @import { Caller } from "../api/shapes.js" */
 
-const SECTIONS = { overview: "Overview", pool: "Pool and scheduler", functions: "Functions" };
+const SECTIONS = {
+  overview: "Overview",
+  pool: "Pool and scheduler",
+  functions: "Functions",
+  nodes: "Nodes",
+};
+/** Those that a tenant's token does not get. */
+const OF_THE_HOST = ["pool", "nodes"];
 
 export class Header {
   #nav = el("nav", { "aria-label": "Sections", hidden: true });
@@ -34,7 +41,7 @@ export class Header {
     const role = caller?.role === "read" ? "read-only" : caller?.role;
     this.#who.textContent = [caller?.tenant, role].filter(Boolean).join(" · ");
     const links = Object.entries(SECTIONS)
-      .filter(([section]) => caller && (section !== "pool" || !caller.tenant))
+      .filter(([section]) => caller && !(caller.tenant && OF_THE_HOST.includes(section)))
       .map(([section, label]) =>
         el("a", { href: `#/${section}`, "aria-current": section === open && "page" }, label),
       );

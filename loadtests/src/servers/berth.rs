@@ -58,7 +58,7 @@ impl Berth {
         Self::start_in(options, folder)
     }
 
-    /// Starts one in a folder that [`Berth::start`] made, and waits until it is ready.
+    /// Starts one in a new folder or one that [`Berth::start`] made, and waits until it is ready.
     pub fn start_in(options: BerthOptions, folder: TempDir) -> Result<Self> {
         let data = folder.path().join("data");
         // A server that was killed leaves this behind.

@@ -2,6 +2,7 @@
 
 mod cgi;
 mod cleaning;
+mod cluster;
 mod cold_start;
 mod dashboard;
 pub mod density;
@@ -89,6 +90,8 @@ pub enum Suite {
     Percentiles,
     /// A hello's latency while another tenant deploys Python
     Deploy,
+    /// How soon a deploy serves on three nodes, and what being a node costs
+    Cluster,
     /// Every suite in turn
     All,
 }
@@ -148,6 +151,7 @@ impl Suite {
             Self::Dashboard => dashboard::measure,
             Self::Percentiles => percentiles::measure,
             Self::Deploy => deploy::measure,
+            Self::Cluster => cluster::measure,
         })
     }
 }

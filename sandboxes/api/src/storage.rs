@@ -30,6 +30,9 @@ pub enum Error {
     /// The server has none.
     #[error("the server's disk is full")]
     DiskFull,
+    /// A cluster's storage is away, or too busy.
+    #[error("the cluster's storage cannot be reached, and nothing has changed")]
+    Unreachable,
     /// The fault is the server's.
     #[error("the server's storage failed, and the write may or may not have been made")]
     Host,
@@ -86,7 +89,7 @@ pub fn value(bytes: &[u8]) -> Result<Bytes, Error> {
     Ok(Bytes::copy_from_slice(bytes))
 }
 
-/// A change that is made whole or not at all.
+/// A change. A single server makes it whole or not at all, and a cluster a key at a time.
 #[derive(Clone, Debug)]
 pub enum Write {
     /// Sets each key to its value in turn, or with `None` deletes it.

@@ -65,6 +65,10 @@ pub(super) async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    // The call before may have gone to another node. A scrape tells only of this one.
+    if request.headers().contains_key(AUTHORIZATION) && request.uri().path() != "/metrics" {
+        admin.registry.catch_up().await;
+    }
     let actor = identify(&admin, request.headers()).ok_or_else(unauthorized)?;
     let _call = actor.tenant().map(|name| admin.registry.tenant(name)?.call()).transpose()?;
     request.extensions_mut().insert(actor);

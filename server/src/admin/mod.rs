@@ -2,8 +2,10 @@
 
 mod access;
 mod dashboard;
+mod log_reader;
 mod openapi;
 mod page;
+mod peers;
 mod problem;
 mod query;
 mod routes;
@@ -19,12 +21,15 @@ use berth_scheduler::Admission;
 use http::header::CONTENT_TYPE;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::RwLock;
 use tokio_rustls::TlsAcceptor;
 use tracing_appender::non_blocking::ErrorCounter;
+use utoipa::ToSchema;
 
 pub use self::access::operator_token;
+pub use self::peers::attend;
 use self::problem::Problem;
 use crate::backends::{BackendId, Backends};
 use crate::config::Config;
@@ -32,12 +37,14 @@ use crate::connection::{self, Port};
 use crate::registry::{Digest, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::timeline::{Reading, Timeline};
+use crate::time::Time;
 use crate::workers::Worker;
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_CONNECTIONS_PER_ADDRESS: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// Functions that were in use before the restart are still being compiled.
     Warming,
@@ -59,6 +66,7 @@ pub struct Admin {
     pub dropped_records: ErrorCounter,
     /// Where functions are reached.
     pub public: std::net::SocketAddr,
+    pub started: Time,
     pub phase: Mutex<Phase>,
     /// Each deploy reads it, so that stopping can wait for them all.
     pub deploys: RwLock<()>,

@@ -56,13 +56,15 @@ impl From<Error> for Problem {
             Error::Conflict(_) | Error::Stopping { .. } => StatusCode::CONFLICT,
             Error::Stale(_) => StatusCode::PRECONDITION_FAILED,
             Error::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Refused(Refusal::Artifact(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Internal(error) if is_disk_full(error) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Refused(Refusal::Host(_)) | Error::Internal(_) => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };
-        if status.is_server_error() {
+        // Being cut off is logged once.
+        if status.is_server_error() && status != StatusCode::SERVICE_UNAVAILABLE {
             tracing::error!(error = error.to_string(), "a call failed");
         }
         match error {

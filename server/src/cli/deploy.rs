@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::assets;
+use super::cluster::Wait;
 use super::output::text;
 use super::remote::{Function, Named, OfFunction};
 use super::source::Source;
@@ -86,6 +87,8 @@ struct Change {
     /// Fail unless this is still the function's latest version or its revision
     #[arg(long, value_name = "VERSION")]
     if_match: Option<String>,
+    #[command(flatten)]
+    wait: Wait,
 }
 
 pub(super) fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -132,6 +135,7 @@ impl Change {
     }
 
     fn report(&self, function: &Function, answer: &Value) -> Result<()> {
+        self.wait.for_nodes(function)?;
         let [name, version, backend, url] =
             ["name", "version", "backend", "url"].map(|key| text(&answer[key]));
         let last = if self.no_activate {

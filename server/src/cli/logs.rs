@@ -71,8 +71,9 @@ fn show(format: Format, entry: &Value) -> Result<()> {
         return print_json(entry);
     }
     let [time, version, request] = ["time", "version", "request_id"].map(|key| text(&entry[key]));
+    let node = entry["node"].as_str().map(|node| format!("{node} ")).unwrap_or_default();
     let source = source(entry);
     text(&entry["text"])
         .split('\n')
-        .try_for_each(|line| print(&format!("{time} v{version} {request} {source}: {line}")))
+        .try_for_each(|line| print(&format!("{time} {node}v{version} {request} {source}: {line}")))
 }

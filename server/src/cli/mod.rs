@@ -4,6 +4,7 @@ mod assets;
 mod backup;
 mod build;
 mod client;
+mod cluster;
 mod deploy;
 mod dev;
 mod doctor;
@@ -90,6 +91,9 @@ enum Command {
     /// Show or set how a function's traffic is split between versions
     #[command(after_help = "Example:\n  berth traffic shop 4=90 5=10")]
     Traffic(functions::Traffic),
+    /// Show how far each node of a cluster is with a function
+    #[command(after_help = "Examples:\n  berth rollout shop\n  berth rollout shop --wait=30s")]
+    Rollout(cluster::Rollout),
     /// Delete a function, or one of its versions
     #[command(after_help = "Examples:\n  berth delete shop\n  berth delete shop --version 2")]
     Delete(functions::Delete),
@@ -131,6 +135,15 @@ enum Command {
         after_help = "Example:\n  berth restore berth.tar --data /var/lib/berth --key secrets.key"
     )]
     Restore(backup::Restore),
+    /// List the nodes of a cluster
+    #[command(after_help = "Example:\n  berth nodes")]
+    Nodes(remote::Server),
+    /// Move a single server's data into a cluster
+    #[command(
+        subcommand,
+        after_help = "Example:\n  berth cluster import --nats nats://10.0.0.1:4222"
+    )]
+    Cluster(cluster::Command),
     /// Compare the isolation backends on this machine
     #[command(
         after_help = "Examples:\n  berth bench\n  berth bench workloads --backends packed,guard --duration 5s --out results\n  \
@@ -163,6 +176,7 @@ pub fn main() -> ExitCode {
         Command::Versions(args) => functions::versions(&args),
         Command::Rollback(args) => functions::rollback(&args),
         Command::Traffic(args) => functions::traffic(args),
+        Command::Rollout(args) => cluster::rollout(&args),
         Command::Delete(args) => functions::delete(&args),
         Command::Logs(args) => logs::run(&args),
         Command::Secret(command) => secret::run(command),
@@ -173,6 +187,8 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => history::audit(&args),
         Command::Backup(args) => backup::backup(&args),
         Command::Restore(args) => backup::restore(&args),
+        Command::Nodes(args) => cluster::nodes(&args),
+        Command::Cluster(command) => cluster::run(command),
         Command::Bench(args) => berth_loadtests::run(&args, crate::backends::REGISTERED),
         Command::Completions { shell } => completions(shell),
         Command::CompileChild(args) => return child::main(Task::Compile, &args),

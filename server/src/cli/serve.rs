@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// The backend for deploys that name none [default: packed]
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
+    /// Be a node of the cluster on these NATS servers, with commas between them
+    #[arg(long, value_name = "URL")]
+    nats: Option<String>,
     /// A TOML file of settings
     #[arg(long, env = "BERTH_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -47,6 +50,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
         set(&mut config.data, args.data);
         set(&mut config.workers, args.workers);
         set(&mut config.backend, args.backend);
+        set(&mut config.nats.url, args.nats.map(Some));
     })?;
     if args.check {
         let problems = crate::serve::check(config, args.file.as_deref());

@@ -12,6 +12,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 pub use self::host::{cache_folder, default_data, state_folder};
+pub use self::nats::Nats;
 pub use self::serving::{Http2, Tls};
 use crate::backends::BackendId;
 use crate::folder::Folder;
@@ -34,6 +35,7 @@ macro_rules! settings {
 }
 
 // After the macro, which it uses.
+mod nats;
 mod serving;
 
 settings!(Config {
@@ -59,6 +61,7 @@ settings!(Config {
     code: Code = Code::default(),
     retention: Retention = Retention::default(),
     secrets: Secrets = Secrets::default(),
+    nats: Nats = Nats::default(),
     metrics: Metrics = Metrics::default(),
     log: Log = Log::default(),
 });
@@ -205,6 +208,7 @@ impl Config {
         let Self { limits, outbound, pool, scheduler, compile, code, retention, .. } = self;
         BackendId::named(&self.backend)?;
         self.check_serving()?;
+        self.nats.check()?;
         within("workers", self.workers, 1..=1024)?;
         within("shutdown_delay_ms", self.shutdown_delay_ms, 0..=DAY_MS)?;
         within("shutdown_ms", self.shutdown_ms, 0..=DAY_MS)?;

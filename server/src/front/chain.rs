@@ -74,7 +74,7 @@ impl Switchboard for Front {
     }
 
     fn storage(&self, release: &Release) -> Option<Box<dyn Storage>> {
-        Some(Box::new(self.registry.catalog().tenant_of(release)?.space(&self.registry.kv)))
+        Some(self.registry.catalog().tenant_of(release)?.space(&self.registry.kv))
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::Front;
 use super::inner::Inner;
+use crate::cluster::Claim;
 use crate::name::Name;
 use crate::registry::records::Schedule;
 use crate::registry::{Catalog, Function, Release};
@@ -21,6 +22,10 @@ use crate::workers::Worker;
 const SECOND: Duration = Duration::from_secs(1);
 /// How often a run that has answered is asked whether its guest has ended.
 const LOOK_PERIOD: Duration = Duration::from_millis(20);
+/// Each node waits for a random time of up to this before it claims a run, so that the nearest does not get all.
+const SPREAD_MS: u64 = 100;
+/// What a run may take beyond its wall limit, to load its code and wait for a slot.
+const START_ALLOWANCE: Duration = Duration::from_secs(30);
 
 /// A function that has a schedule, or whose last run is not over.
 #[derive(Default)]
@@ -51,15 +56,11 @@ pub async fn run(front: Arc<Front>, workers: Vec<Arc<Worker>>) {
                 .and_then(|function| function.pick());
             let (Some(release), Some(worker)) = (release, workers.next()) else { continue };
             if entry.run.as_ref().is_some_and(|run| !run.is_finished()) {
-                note(
-                    &front,
-                    release,
-                    RequestId::random(),
-                    &format!("the run for {due} was skipped, since the last has not ended"),
-                );
+                // In a cluster, the node that claims it says so. That may be this one.
+                worker.runtime.spawn(skip_run(front.clone(), release.clone(), due));
             } else {
                 let inner = Inner::new(front.clone(), worker.clone(), release.clone());
-                entry.run = Some(worker.runtime.spawn(make_run(
+                entry.run = Some(worker.runtime.spawn(claim_run(
                     front.clone(),
                     inner,
                     schedule.to_string(),
@@ -92,7 +93,62 @@ fn plan(entries: &mut HashMap<(Name, Name), Entry>, catalog: &Catalog, since: Ti
     }
 }
 
-async fn make_run(front: Arc<Front>, mut inner: Inner, schedule: String, due: Time) {
+/// The name of a function's runs in its cluster.
+fn task_of(front: &Front, release: &Release) -> Option<String> {
+    let id = front.registry.catalog().tenant_of(release)?.record.id.clone();
+    Some(format!("{id}.{}", release.function.name))
+}
+
+fn note_overlap(front: &Front, release: &Release, due: Time) {
+    note(
+        front,
+        release,
+        RequestId::random(),
+        &format!("the run for {due} was skipped, since the last has not ended"),
+    );
+}
+
+async fn skip_run(front: Arc<Front>, release: Arc<Release>, due: Time) {
+    let is_ours = match front.registry.cluster().zip(task_of(&front, &release)) {
+        Some((cluster, task)) => cluster.claims.is_first(&task, due).await.unwrap_or(false),
+        None => true,
+    };
+    if is_ours {
+        note_overlap(&front, &release, due);
+    }
+}
+
+/// In a cluster, only the node that claims it first makes it. One that is cut off or cannot serve the function
+/// leaves it to the others.
+async fn claim_run(front: Arc<Front>, inner: Inner, schedule: String, due: Time) {
+    let Some(cluster) = front.registry.cluster() else {
+        return make_run(&front, inner, schedule, due).await;
+    };
+    let release = inner.release.clone();
+    let (Some(task), true) = (task_of(&front, &release), front.registry.can_serve(&release).await)
+    else {
+        return;
+    };
+    tokio::time::sleep(Duration::from_millis(rand::random_range(0..SPREAD_MS))).await;
+    let most = Duration::from_millis(release.limits.wall_ms) + START_ALLOWANCE;
+    let claimed = async { cluster.check().map(|()| cluster.claims.begin(&task, due, most))?.await };
+    match claimed.await {
+        Ok(Claim::Won(run)) => {
+            make_run(&front, inner, schedule, due).await;
+            let _ = cluster.claims.end(run).await;
+        }
+        Ok(Claim::Overlaps) => note_overlap(&front, &release, due),
+        Ok(Claim::Lost) => {}
+        Err(trouble) => note(
+            &front,
+            &release,
+            inner.id,
+            &format!("the run for {due} is left to the other nodes: {trouble}"),
+        ),
+    }
+}
+
+async fn make_run(front: &Front, mut inner: Inner, schedule: String, due: Time) {
     let began = Instant::now();
     let outcome = ask(&mut inner, schedule, due).await;
     while inner.is_running() {
@@ -103,7 +159,7 @@ async fn make_run(front: Arc<Front>, mut inner: Inner, schedule: String, due: Ti
         |status| format!("answered {}", status.as_u16()),
     );
     let text = format!("the run for {due} {outcome}, and took {} ms", began.elapsed().as_millis());
-    note(&front, &inner.release, inner.id, &text);
+    note(front, &inner.release, inner.id, &text);
 }
 
 async fn ask(inner: &mut Inner, schedule: String, due: Time) -> Result<StatusCode, String> {

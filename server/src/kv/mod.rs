@@ -1,50 +1,62 @@
-//! Tenants' key-value stores: one database, a cache in front of it, and one thread that commits.
-//!
-//! ```text
-//! read   ──▶ the cache ──miss──▶ a helper thread ──▶ the database
-//! write  ──▶ the queue ──▶ the committer, many to one sync ──▶ the cache ──▶ the answer
-//! ```
+//! Tenants' key-value stores, which are in the data folder or, in a cluster, in NATS.
 
-mod apply;
-mod cache;
-mod committer;
-mod database;
-mod space;
+mod errands;
+mod local;
+mod outcome;
+mod shared;
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
-use self::cache::Cache;
-use self::committer::Order;
-pub use self::database::{Database, Snapshot};
-pub use self::space::{Share, Space};
-use crate::folder::Folder;
+use berth_sandbox::storage::Storage;
+use tokio::sync::Semaphore;
 
-pub struct Kv {
-    database: Arc<Database>,
-    cache: Arc<Cache>,
-    /// Each tenant's share bounds what it has in here.
-    queue: mpsc::Sender<Order>,
+use self::errands::QUEUE_BYTES;
+pub use self::local::{Database, Local, Snapshot};
+pub use self::shared::{export, forget_deletions, import};
+use crate::cluster::Cluster;
+
+/// How many of a tenant's reads may be at the database at once.
+const READS: usize = 4;
+
+pub enum Kv {
+    Local(Arc<Local>),
+    Shared(Arc<Cluster>),
+}
+
+/// What a tenant keeps for as long as it exists.
+pub struct Share {
+    /// Its id, so that a later tenant of the same name finds nothing.
+    tenant: Arc<str>,
+    queue: Arc<Semaphore>,
+    reads: Arc<Semaphore>,
+    turns: shared::Turns,
+}
+
+impl Share {
+    pub fn new(tenant: &str) -> Arc<Self> {
+        let (queue, reads) =
+            (Semaphore::new(QUEUE_BYTES as usize).into(), Semaphore::new(READS).into());
+        Arc::new(Self { tenant: tenant.into(), queue, reads, turns: shared::Turns::default() })
+    }
 }
 
 impl Kv {
-    /// The caller holds the data folder's lock.
-    pub fn open(folder: &Folder, cache_bytes: usize) -> anyhow::Result<Arc<Self>> {
-        let (database, cache) =
-            (Arc::new(Database::open(&folder.kv())?), Arc::new(Cache::new(cache_bytes)));
-        let ((queue, orders), parts) =
-            (mpsc::channel(), (database.clone(), cache.clone(), folder.clone()));
-        let commit = move || committer::run(&parts.0, &parts.1, &parts.2, &orders);
-        std::thread::Builder::new().name("kv".into()).spawn(commit)?;
-        Ok(Arc::new(Self { database, cache, queue }))
+    /// One request's way into one tenant's stores. It can name no other tenant's keys.
+    pub fn space(&self, share: Arc<Share>, quota: u64) -> Box<dyn Storage> {
+        match self {
+            Self::Local(kv) => Box::new(local::Space::new(kv.clone(), share, quota)),
+            Self::Shared(cluster) => Box::new(shared::Space::new(cluster.clone(), share, quota)),
+        }
     }
 
-    /// All that is stored at this moment. Blocks.
-    pub fn snapshot(&self) -> anyhow::Result<Snapshot> {
-        self.database.snapshot()
-    }
-
-    /// Has the data of the tenant with this id removed, a little with each commit.
+    /// Has the data of the tenant with this id removed. A sweep asks again if that fails.
     pub fn purge(&self, tenant: &str) {
-        let _ = self.queue.send(Order::Purge(tenant.into()));
+        match self {
+            Self::Local(kv) => kv.purge(tenant),
+            Self::Shared(cluster) => {
+                let bucket = cluster.data_of(tenant);
+                cluster.runtime.spawn(async move { bucket.destroy().await });
+            }
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use berth_sandbox::Refusal;
 
+use crate::cluster::nats::Trouble;
 use crate::name::Name;
 
 /// Each text names the cause.
@@ -26,8 +27,26 @@ pub enum Error {
     /// The same call may succeed soon.
     #[error("{0}")]
     Busy(String),
+    /// This node is cut off from its cluster.
+    #[error("{0}")]
+    Unavailable(String),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("{0:#}")]
     Internal(#[from] anyhow::Error),
+}
+
+impl From<Trouble> for Error {
+    fn from(trouble: Trouble) -> Self {
+        Self::Unavailable(match trouble {
+            Trouble::InDoubt => {
+                format!(
+                    "{trouble}, so the change may or may not have been made; look before you try again"
+                )
+            }
+            _ => format!(
+                "this node is cut off from its cluster, and nothing has changed: {trouble}; try again, or on another node"
+            ),
+        })
+    }
 }

@@ -6,6 +6,7 @@ mod change;
 mod code;
 mod error;
 pub mod records;
+mod replica;
 mod secrets;
 mod store;
 mod upkeep;
@@ -20,6 +21,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 pub use self::audit::AuditEntry;
+use self::catalog::Reader;
 pub use self::catalog::{Catalog, Function, FunctionState, Release, Tenant};
 pub use self::change::{Actor, AssetChange, Deploy, Precondition, Target, TenantChange};
 use self::code::Resident;
@@ -27,15 +29,18 @@ pub use self::code::{Backlog, Loaded};
 pub use self::error::Error;
 pub use self::records::Digest;
 use self::records::Version;
+use self::replica::Replica;
+pub use self::replica::{Progress, Stage, import};
 pub use self::secrets::{Keyring, MAX_SECRET_BYTES};
 use self::store::{Artifacts, Store, Table, View, function_key, numbered};
 pub use self::store::{Staged, Upload, backup};
 pub use self::usage::UsageRow;
 use crate::backends::Backends;
+use crate::cluster::Cluster;
 use crate::compile::{Cache, Compiler};
 use crate::config::Config;
 use crate::folder::Folder;
-use crate::kv::Kv;
+use crate::kv::{self, Kv};
 use crate::name::Name;
 
 pub struct Registry {
@@ -44,7 +49,9 @@ pub struct Registry {
     /// Held from reading the catalog for a change until the next one is published.
     writer: Mutex<change::Writer>,
     store: Store,
-    pub kv: Arc<Kv>,
+    /// In a cluster, the store is a copy of what NATS has.
+    replica: Option<Arc<Replica>>,
+    pub kv: Kv,
     artifacts: Artifacts,
     compiler: Compiler,
     cache: Cache,
@@ -59,7 +66,7 @@ pub struct Registry {
 
 impl Registry {
     /// Locks the data folder and reads its records. Programs are loaded when they are first needed.
-    pub fn open(
+    pub async fn open(
         config: &Arc<Config>,
         folder: &Folder,
         backends: Arc<Backends>,
@@ -69,16 +76,22 @@ impl Registry {
         let store = Store::open(&folder.database())?;
         let mut keys = Keyring::find(&config.key_file())?;
         // Reading comes first, so that no new key is made in place of one that is missing.
-        let catalog = Catalog::read(&store.view()?, &keys)?;
+        let mut catalog = Catalog::default();
+        Reader::new(&store.view()?, &keys, &|_| true).everything(&mut catalog)?;
+        let replica = Replica::open(config, &store, &keys).await?;
         if keys.current().is_none() {
             keys.add_key()?;
         }
-        let registry = Self {
+        let registry = Arc::new(Self {
             config: config.clone(),
             writer: Mutex::new(change::Writer::new(keys, &catalog)),
             catalog: ArcSwap::from_pointee(catalog),
             store,
-            kv: Kv::open(folder, config.kv.cache_mib << 20)?,
+            kv: match &replica {
+                Some(replica) => Kv::Shared(replica.cluster.clone()),
+                None => Kv::Local(kv::Local::open(folder, config.kv.cache_mib << 20)?),
+            },
+            replica,
             artifacts: Artifacts(folder.clone()),
             compiler: Compiler::new(&config.compile),
             cache: Cache(folder.clone()),
@@ -88,9 +101,21 @@ impl Registry {
             unpacks: Arc::new(Semaphore::new(code::MAX_UNPACKS)),
             control: Handle::current(),
             _lock: lock,
-        };
-        registry.reseal_at_start()?;
-        Ok(Arc::new(registry))
+        });
+        match &registry.replica {
+            Some(replica) => replica.start(&registry).await?,
+            None => registry.reseal_at_start()?,
+        }
+        Ok(registry)
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.replica.as_ref().map(|replica| &*replica.cluster)
+    }
+
+    /// The ids of the secrets keys that this server has. The first is the newest.
+    pub async fn key_ids(self: &Arc<Self>) -> Result<Vec<String>, Error> {
+        self.blocking(|registry| Ok(registry.writer.lock().keys.ids())).await
     }
 
     /// What is serving now. Do not hold it across a wait.
@@ -135,6 +160,14 @@ impl Registry {
     }
 
     /// Runs `work` to its end, even if the caller goes away.
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.control.spawn(work).await.map_err(anyhow::Error::from)?
+    }
+
+    /// The same, for work that blocks.
     async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,

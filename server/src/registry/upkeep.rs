@@ -6,6 +6,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use serde_json::json;
 
 use super::audit::{self, Event};
@@ -15,13 +16,14 @@ use super::records::Kept;
 use super::store::Batch;
 use super::{Actor, Catalog, Digest, Error, Registry, backup, usage};
 use crate::backends::BackendId;
+use crate::kv::{self, Kv};
 use crate::time::{DAY, Time};
 
 /// The most usage that a crash loses. It divides an hour.
 const SAVE_PERIOD: Duration = Duration::from_secs(10);
 const SWEEP_PERIOD: Duration = Duration::from_secs(600);
 
-fn digests(catalog: &Catalog) -> impl Iterator<Item = Digest> {
+pub(super) fn digests(catalog: &Catalog) -> impl Iterator<Item = Digest> {
     catalog
         .functions()
         .flat_map(|function| function.record.versions.values())
@@ -41,15 +43,13 @@ impl Registry {
         } else {
             SAVE_PERIOD
         };
-        report(
-            self.blocking(|registry| Ok(registry.sweep_artifacts().and(registry.sweep_kv())?))
-                .await,
-        );
+        report(self.sweeping(|registry| registry.sweep_artifacts().and(registry.sweep_kv())).await);
         let mut swept = Instant::now();
         loop {
             let now = Time::now();
             tokio::time::sleep(now.floor(period).plus(period).since(now)).await;
             report(self.save_usage().await);
+            self.offer_usage();
             report(
                 self.blocking(|registry| {
                     registry.resident.evict_idle();
@@ -60,9 +60,18 @@ impl Registry {
             );
             if swept.elapsed() >= SWEEP_PERIOD {
                 swept = Instant::now();
-                report(self.blocking(|registry| Ok(registry.sweep()?)).await);
+                report(self.sweeping(Self::sweep).await);
             }
         }
+    }
+
+    /// A node has an artifact before it has the records that need it, so no sweep may come between the two.
+    async fn sweeping(
+        self: &Arc<Self>,
+        sweep: fn(&Self) -> anyhow::Result<()>,
+    ) -> Result<(), Error> {
+        let _turn = OptionFuture::from(self.replica.as_ref().map(|replica| replica.pause())).await;
+        self.blocking(move |registry| Ok(sweep(registry)?)).await
     }
 
     /// Writes a backup of this moment to `output`, while changes go on.
@@ -73,11 +82,23 @@ impl Registry {
     ) -> Result<(), Error> {
         // A full disk is no reason not to take a backup, though neither of these can then be written.
         let _ = self.save_usage().await;
+        if let Some(replica) = &self.replica {
+            replica.send_usage(self).await?;
+        }
         let _ = self.commit(actor, |_| Ok(((), Event::of_server("backup", json!({}))))).await;
         self.blocking(|registry| {
             registry.writer.lock().backups += 1;
             let written = registry.store.view().and_then(|view| {
-                backup::write(view, registry.kv.snapshot()?, &registry.artifacts, output)
+                let kv: backup::Entries<'_> = match &registry.kv {
+                    Kv::Local(kv) => {
+                        let snapshot = kv.snapshot()?;
+                        Box::new(move |visit| snapshot.each(visit))
+                    }
+                    Kv::Shared(cluster) => Box::new(|visit| kv::export(cluster, visit)),
+                };
+                let usage =
+                    registry.replica.as_ref().map(|replica| replica.all_usage(&registry.config));
+                backup::write(view, usage, kv, &registry.artifacts, output)
             });
             registry.writer.lock().backups -= 1;
             Ok(written?)
@@ -114,8 +135,9 @@ impl Registry {
 
     /// Purges what deleted tenants have left, through a crash or through guests that outlived them.
     fn sweep_kv(&self) -> anyhow::Result<()> {
+        let Kv::Local(kv) = &self.kv else { return Ok(()) };
         // In this order, so that a tenant that has written anything is in the catalog unless it is gone.
-        let (stored, _writer) = (self.kv.snapshot()?.usage()?, self.settled_writer()?);
+        let (stored, _writer) = (kv.snapshot()?.usage()?, self.settled_writer()?);
         let catalog = self.catalog();
         let living: HashSet<_> = catalog.tenants.values().map(|tenant| &tenant.record.id).collect();
         stored.iter().filter(|(id, _)| !living.contains(id)).for_each(|(id, _)| self.kv.purge(id));
@@ -137,7 +159,10 @@ impl Registry {
         let _writer = self.settled_writer()?;
         let (view, mut batch, retention) =
             (self.store.view()?, Batch::default(), &self.config.retention);
-        audit::expire(&view, &mut batch, Time::now().minus(DAY * retention.audit_days))?;
+        // In a cluster that is a change for all nodes.
+        if self.replica.is_none() {
+            audit::expire(&view, &mut batch, Time::now().minus(DAY * retention.audit_days))?;
+        }
         usage::expire(&view, &mut batch, Time::now().minus(DAY * retention.usage_days))?;
         drop(view);
         if batch.is_empty() { Ok(()) } else { self.store.write(&batch) }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::store::{Batch, Table, View, function_key};
 use super::{Catalog, Error, Registry, Tenant};
 use crate::name::Name;
-use crate::time::{HOUR, Time};
+use crate::time::{DAY, HOUR, Time};
 
 /// A request counts half as much towards how busy its function is after this long.
 const HALF_LIFE: Duration = Duration::from_secs(6 * 3600);
@@ -67,12 +67,12 @@ impl Meter {
     }
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct UsageRow {
     /// When the hour began.
-    hour: Time,
+    pub(super) hour: Time,
     tenant: Name,
-    tenant_id: String,
+    pub(super) tenant_id: String,
     /// Those that a guest was started for.
     requests: u64,
     cpu_us: u64,
@@ -85,6 +85,13 @@ pub struct UsageRow {
 impl UsageRow {
     pub fn key(&self) -> String {
         format!("{}/{}/{}", self.hour, self.tenant, self.tenant_id)
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.cpu_us += other.cpu_us;
+        self.bytes_in += other.bytes_in;
+        self.bytes_out += other.bytes_out;
     }
 }
 
@@ -181,6 +188,13 @@ impl Registry {
         // Only an operator's call is worth a write. If that fails, what was saved can still be read.
         if tenant.is_none() {
             let _ = self.save_usage().await;
+        }
+        if let Some(replica) = &self.replica {
+            replica.send_usage(self).await?;
+            let oldest = Time::now().minus(DAY * self.config.retention.usage_days).floor(HOUR);
+            let (id, hours) =
+                (tenant.map(|tenant| &*tenant.record.id), hours.start.max(oldest)..hours.end);
+            return Ok(replica.usage(id, hours, &after, count).await?);
         }
         let tenant = tenant.map(|tenant| (tenant.meter.clone(), tenant.record.created));
         self.read(move |view| {

@@ -9,6 +9,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 
 use super::{Host, certificates, seed};
 use crate::admin;
+use crate::cluster::nats::Options;
 use crate::config::Config;
 use crate::folder::{Folder, parent};
 use crate::registry::Keyring;
@@ -23,7 +24,8 @@ pub fn check(config: Config, file: Option<&Path>) -> Vec<anyhow::Error> {
     };
     let tls = certificates::Ports::load(&config).and_then(|tls| tls.public().and(tls.admin()));
     let stored = data(&config).and_then(|()| keys(&config));
-    let mut results = vec![log, tls.map(drop), addresses(&config), stored];
+    let nats = config.nats.url.as_ref().map_or(Ok(()), |_| Options::of(&config.nats).map(drop));
+    let mut results = vec![log, tls.map(drop), addresses(&config), stored, nats];
     match Host::open(config.into()) {
         Ok(host) => results.extend([host.try_workers(), code(&host, file)]),
         Err(error) => results.push(Err(error)),
@@ -75,7 +77,10 @@ fn keys(config: &Config) -> Result<()> {
         admin::operator_token(&folder)?;
     }
     let is_elsewhere = parent(&key_file) != folder.path();
-    if Keyring::find(&key_file)?.current().is_none() && is_elsewhere {
+    let keys = Keyring::find(&key_file)?;
+    if config.nats.url.is_some() {
+        keys.check_given()?;
+    } else if keys.current().is_none() && is_elsewhere {
         may_write(parent(&key_file))
             .context("there is no secrets.key_file, and none can be made")?;
     }

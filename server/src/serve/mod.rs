@@ -31,6 +31,7 @@ use crate::registry::{Backlog, Digest, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::logging::Logging;
 use crate::telemetry::timeline::{self, Timeline};
+use crate::time::Time;
 use crate::workers::Workers;
 
 /// The longest that a dirty slot waits for its batch to fill.
@@ -70,7 +71,7 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
     let host = Host::open(config.clone())?;
     host.require_usual()?;
     let (hello_backend, backends) = (host.wasm_backend(), host.backends);
-    let registry = Registry::open(&config, &folder, backends.clone())?;
+    let registry = Registry::open(&config, &folder, backends.clone()).await?;
     let token = admin::operator_token(&folder)?;
     let (public, private) =
         (sockets::listen(&config.listen, "--listen")?, sockets::listen(&config.admin, "--admin")?);
@@ -118,12 +119,14 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
         workers: workers.all.clone(),
         dropped_records: logging.dropped.clone(),
         public: address,
-        phase: if backlog.recent.is_empty() { Phase::Ready } else { Phase::Warming }.into(),
+        started: Time::now(),
+        phase: if backlog.is_ready() { Phase::Ready } else { Phase::Warming }.into(),
         deploys: ().into(),
     });
     tokio::spawn(warm(admin.clone(), backlog));
     tokio::spawn(sample(admin.clone()));
     tokio::spawn(registry.clone().upkeep());
+    let attending = tokio::spawn(admin::attend(admin.clone()));
     let schedules = tokio::spawn(schedules::run(front.clone(), workers.all.clone()));
     let private = tokio::net::TcpListener::from_std(private)?;
     tokio::spawn(admin::serve(admin.clone(), private, tls.admin()?));
@@ -152,7 +155,10 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
     drop(following);
     folder.withdraw();
     system.clear_scratch();
-    registry.save_usage().await.context("cannot save the last seconds of usage")
+    let saved = registry.save_usage().await;
+    attending.abort();
+    registry.leave().await;
+    saved.context("cannot save the last seconds of usage")
 }
 
 fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Name>) {
@@ -177,6 +183,7 @@ fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Na
 
 async fn warm(admin: Arc<Admin>, backlog: Backlog) {
     admin.registry.warm(backlog.recent, true).await;
+    admin.registry.warm(backlog.unknown, false).await;
     if let phase @ Phase::Warming = &mut *admin.phase.lock() {
         *phase = Phase::Ready;
     }

@@ -10,7 +10,7 @@ use crate::backends::BackendId;
 use crate::config::Config;
 use crate::name::Name;
 use crate::registry::{
-    Actor, AssetChange, Deploy, Digest, Precondition, Registry, Target, TenantChange,
+    Actor, AssetChange, Deploy, Digest, Error, Precondition, Registry, Target, TenantChange,
 };
 
 pub(super) const HELLO: &str = "hello";
@@ -26,8 +26,12 @@ pub(super) async fn hello(registry: &Arc<Registry>, backend: BackendId) -> anyho
         return Ok(());
     }
     let (name, artifact) = (HELLO.parse().map_err(anyhow::Error::msg)?, hello_artifact()?);
-    let deployed = deploy(registry, name, &artifact, json!({"backend": backend.name()}));
-    deployed.await.context("cannot deploy the built-in hello")
+    let if_new = Precondition { one_of: None, none_of: vec!["*".into()] };
+    match deploy(registry, name, &artifact, json!({"backend": backend.name()}), if_new).await {
+        // Another node has done it, or will.
+        Err(Error::Stale(_) | Error::Unavailable(_)) => Ok(()),
+        deployed => deployed.context("cannot deploy the built-in hello"),
+    }
 }
 
 /// Deploys `path` for the default tenant, unless it is serving already, and returns its name.
@@ -48,8 +52,9 @@ pub(super) async fn file(
             registry.load_release(only).await?;
         }
         _ => {
+            let settings = json!({"backend": config.backend});
             let deployed =
-                deploy(registry, name.clone(), &artifact, json!({"backend": config.backend})).await;
+                deploy(registry, name.clone(), &artifact, settings, Precondition::default()).await;
             deployed.with_context(|| format!("cannot serve {}", path.display()))?;
         }
     }
@@ -73,16 +78,15 @@ async fn deploy(
     name: Name,
     artifact: &[u8],
     settings: Value,
-) -> anyhow::Result<()> {
+    precondition: Precondition,
+) -> Result<(), Error> {
     let tenant = Name::default_tenant();
     if registry.tenant(&tenant).is_err() {
-        registry
-            .change_tenant(&Actor::Server, tenant.clone(), TenantChange::Put(json!({})), false)
-            .await?;
+        registry.change_tenant(&Actor::Server, tenant.clone(), TenantChange::Ensure, false).await?;
     }
     let mut upload = registry.upload()?;
     upload.write(artifact).await?;
-    let target = Target { tenant, name, precondition: Precondition::default() };
+    let target = Target { tenant, name, precondition };
     let deploy = Deploy {
         target,
         artifact: Some(upload.finish().await?),

@@ -131,8 +131,8 @@ impl GuestLog {
             time: Time::now(),
             version,
             request_id,
-            stream,
-            error: kind,
+            stream: stream.into(),
+            error: kind.map(Into::into),
             text: Arc::from(text),
         };
         release.function.log.push(entry, &self.retention);

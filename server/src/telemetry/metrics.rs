@@ -60,6 +60,12 @@ const DROPPED: Family = Family(
     "berth_log_records_dropped_total",
     "Log records dropped because the log was not read fast enough.",
 );
+const IN_STEP: Family = Family(
+    "berth_cluster_in_step",
+    "1 if this node can take in and make its cluster's changes, or else 0.",
+);
+const CHANGES: Family =
+    Family("berth_cluster_changes_total", "The cluster's changes that this node has.");
 
 /// What is read from outside the recorder.
 pub struct Gauges {
@@ -68,6 +74,8 @@ pub struct Gauges {
     pub dropped_records: usize,
     /// How many programs are loaded, and their bytes.
     pub loaded: (usize, usize),
+    /// For a node, whether it is in step, and how many changes it has.
+    pub cluster: Option<(bool, u64)>,
 }
 
 pub fn render(recorder: &Recorder, gauges: &Gauges) -> prometheus::Result<String> {
@@ -93,6 +101,10 @@ pub fn render(recorder: &Recorder, gauges: &Gauges) -> prometheus::Result<String
     page.gauge(&LOADED, &[], gauges.loaded.0);
     page.gauge(&LOADED_BYTES, &[], gauges.loaded.1);
     page.counter(&DROPPED, &[], gauges.dropped_records as f64);
+    if let Some((is_in_step, changes)) = gauges.cluster {
+        page.gauge(&IN_STEP, &[], is_in_step.into());
+        page.counter(&CHANGES, &[], changes as f64);
+    }
     TextEncoder::new().encode_to_string(&page.0)
 }
 

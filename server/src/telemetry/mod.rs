@@ -15,7 +15,7 @@ pub mod timeline;
 pub mod trace;
 mod window;
 
-pub use self::function_log::{FunctionLog, LogEntry};
+pub use self::function_log::{Excerpt, FunctionLog, LogEntry};
 pub use self::guest_log::GuestLog;
 pub use self::notable::{Ending, Heading, Notable, NotableRequests};
 pub use self::recorder::{Phases, Recorder, WorkerRecorder};

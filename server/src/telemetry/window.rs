@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const PART: Duration = Duration::from_secs(10);
 const PARTS: u64 = 6;
@@ -47,12 +48,29 @@ impl Latencies {
     }
 }
 
+/// As each value with its count, from which another node makes the very same histogram.
+impl Serialize for Latencies {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.recorded())
+    }
+}
+
+impl<'de> Deserialize<'de> for Latencies {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut all = Self::default();
+        for (value, count) in Vec::<(u64, u32)>::deserialize(deserializer)? {
+            let _ = all.0.record_n(value.min(u32::MAX.into()), count);
+        }
+        Ok(all)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Window {
     parts: Vec<(u64, Part)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Part {
     pub latencies: Latencies,
     pub errors: u64,

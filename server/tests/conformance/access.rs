@@ -5,6 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::rig::{Launch, Response, Server, eventually, guests};
+use crate::stores::Store;
+
+on_both_stores! {
+    the_table_has_every_route_of_the_openapi_document,
+    a_token_is_shown_once_stored_hashed_and_lasts_through_a_restart,
+    a_deploy_does_not_outlast_its_token,
+}
 
 /// Who may use a route.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +41,7 @@ const ROUTES: &[(&str, &str, Needs, &str, u16)] = &[
     ("GET", "/metrics", Needs::Metrics, "", 200),
     ("GET", "/v1/tenants", Needs::Overview, "", 200),
     ("GET", "/v1/tokens", Needs::Overview, "", 200),
+    ("GET", "/v1/nodes", Needs::Overview, "", 200),
     ("GET", "/v1/audit", Needs::Overview, "", 200),
     ("GET", "/v1/usage", Needs::Overview, "", 200),
     ("GET", "/v1/backup", Needs::Operator, "", 200),
@@ -57,6 +65,7 @@ const ROUTES: &[(&str, &str, Needs, &str, u16)] = &[
     ("PUT", "{fn}", Needs::Write, "artifact", 201),
     ("PATCH", "{fn}", Needs::Write, "{}", 200),
     ("GET", "{fn}/logs", Needs::Read, "", 200),
+    ("GET", "{fn}/rollout", Needs::Read, "", 200),
     ("GET", "{fn}/traffic", Needs::Read, "", 200),
     ("PUT", "{fn}/traffic", Needs::Write, r#"{"2": 100}"#, 200),
     ("GET", "{fn}/versions", Needs::Read, "", 200),
@@ -144,10 +153,9 @@ impl Scene {
     }
 }
 
-#[test]
-fn the_table_has_every_route_of_the_openapi_document() {
+fn the_table_has_every_route_of_the_openapi_document(store: &Store) {
     let document =
-        Launch::new().start().anonymous("GET", "/openapi.json").send().expect(200).json();
+        store.launch().start().anonymous("GET", "/openapi.json").send().expect(200).json();
     let paths = document["paths"].as_object().unwrap().iter();
     let documented = paths.flat_map(|(path, item)| {
         item.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.clone()))
@@ -232,9 +240,8 @@ fn an_operators_token_does_everything() {
     scene.check(Some(&scene.server.token_for(None, json!({"role": "operator"})).token), |_| None);
 }
 
-#[test]
-fn a_token_is_shown_once_stored_hashed_and_lasts_through_a_restart() {
-    let server = Launch::new().start();
+fn a_token_is_shown_once_stored_hashed_and_lasts_through_a_restart(store: &Store) {
+    let server = store.launch().start();
     let made = server.token_for(Some("default"), json!({"note": "ci"}));
     let listed = server.list("/v1/tenants/default/tokens");
     assert_eq!(
@@ -259,9 +266,8 @@ fn a_token_is_shown_once_stored_hashed_and_lasts_through_a_restart() {
     }
 }
 
-#[test]
-fn a_deploy_does_not_outlast_its_token() {
-    let server = Launch::new().start();
+fn a_deploy_does_not_outlast_its_token(store: &Store) {
+    let server = store.launch().start();
     let made = server.token_for(Some("default"), json!({}));
     let path = "/v1/tenants/default/functions/late";
     let upload = server.begin_upload(&made.token, path);

@@ -5,6 +5,15 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use crate::rig::{Launch, guests};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_tenant_is_created_and_then_replaced,
+    a_bad_tenant_is_refused_by_name,
+    names_are_lower_case_dns_labels,
+    json_may_have_a_byte_order_mark_and_crlf,
+    what_does_not_exist_is_a_404_problem,
+}
 
 #[test]
 fn a_token_made_at_first_start_is_private_and_unique() {
@@ -27,9 +36,8 @@ fn a_token_in_the_environment_replaces_the_stored_one() {
     server.anonymous("GET", "/v1/backends").header("Authorization", stored).send().expect(401);
 }
 
-#[test]
-fn a_tenant_is_created_and_then_replaced() {
-    let server = Launch::new().start();
+fn a_tenant_is_created_and_then_replaced(store: &Store) {
+    let server = store.launch().start();
     let path = "/v1/tenants/acme";
     server.admin("GET", path, "").expect_problem(404, "acme");
     server.admin("PUT", path, r#"{"weight": 3, "quotas": {"concurrency": 5}}"#).expect(201);
@@ -41,9 +49,8 @@ fn a_tenant_is_created_and_then_replaced() {
     assert_eq!((&tenant["weight"], &tenant["quotas"]["concurrency"]), (&json!(1), &json!(null)));
 }
 
-#[test]
-fn a_bad_tenant_is_refused_by_name() {
-    let server = Launch::new().start();
+fn a_bad_tenant_is_refused_by_name(store: &Store) {
+    let server = store.launch().start();
     for (body, cause) in [
         ("{", "JSON"),
         (r#"{"weight": 0}"#, "weight"),
@@ -57,9 +64,8 @@ fn a_bad_tenant_is_refused_by_name() {
     server.admin("GET", "/v1/tenants/acme", "").expect(404);
 }
 
-#[test]
-fn names_are_lower_case_dns_labels() {
-    let server = Launch::new().start();
+fn names_are_lower_case_dns_labels(store: &Store) {
+    let server = store.launch().start();
     let artifact = guests::silent_component("", "");
     let put_both = |name: &str| {
         let function = format!("/v1/tenants/default/functions/{name}");
@@ -78,9 +84,8 @@ fn names_are_lower_case_dns_labels() {
     }
 }
 
-#[test]
-fn json_may_have_a_byte_order_mark_and_crlf() {
-    let server = Launch::new().start();
+fn json_may_have_a_byte_order_mark_and_crlf(store: &Store) {
+    let server = store.launch().start();
     server.admin("PUT", "/v1/tenants/acme", "\u{feff}{\r\n\"weight\": 2.0\r\n}\r\n").expect(201);
     assert_eq!(server.admin("GET", "/v1/tenants/acme", "").json()["weight"], 2);
 
@@ -90,9 +95,8 @@ fn json_may_have_a_byte_order_mark_and_crlf() {
     assert_eq!(probe.get("/env").ok(), "A=1\n");
 }
 
-#[test]
-fn what_does_not_exist_is_a_404_problem() {
-    let server = Launch::new().start();
+fn what_does_not_exist_is_a_404_problem(store: &Store) {
+    let server = store.launch().start();
     let of_nobody = "/v1/tenants/nobody/functions/hello";
     server.admin("PUT", of_nobody, server.probe_artifact()).expect_problem(404, "nobody");
     server.admin("GET", of_nobody, "").expect_problem(404, "nobody");

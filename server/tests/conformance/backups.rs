@@ -7,6 +7,11 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::rig::{Launch, MIB, Output, Server, berth, guests, run};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_backup_is_of_one_moment_whatever_changes_while_it_is_read,
+}
 
 const PROBE: &str = "/v1/tenants/acme/functions/probe";
 
@@ -62,9 +67,8 @@ fn a_restored_backup_serves_the_same_functions_with_their_secrets() {
     assert_eq!(launch.start().function("acme", "probe").get("/env").ok(), "A=1\n");
 }
 
-#[test]
-fn a_backup_is_of_one_moment_whatever_changes_while_it_is_read() {
-    let server = Launch::new().start();
+fn a_backup_is_of_one_moment_whatever_changes_while_it_is_read(store: &Store) {
+    let server = store.launch().start();
     let names = ["a", "b", "c", "d", "e", "f"];
     for (seed, name) in (0..).zip(names) {
         server.deploy("default", name, &guests::distinct(seed, 6 * MIB), json!({}));

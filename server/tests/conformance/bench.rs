@@ -195,6 +195,20 @@ fn the_other_suites_run_and_fill_their_tables() {
 }
 
 #[test]
+fn a_cluster_is_measured_beside_a_single_server() {
+    let Some(nats) = crate::rig::installed("nats-server", "the suite cluster") else { return };
+    let operator = Operator::new();
+    std::os::unix::fs::symlink(nats, operator.0.path().join("nats-server")).unwrap();
+    let tables = operator.tables("cluster --duration 100ms --rounds 1");
+    for (table, figure, rows) in
+        [(0, "served_by_all_ms", 2), (1, "calls_per_s", 4), (2, "vs_single", 2)]
+    {
+        let figures = column(&tables[table], figure);
+        assert!(figures.len() == rows && !figures.contains(&Value::Null), "{figures:?}");
+    }
+}
+
+#[test]
 fn transitions_are_measured_for_each_kind_alone_and_in_a_workload() {
     let tables =
         Operator::new().tables("transitions --backends packed --duration 100ms --rounds 2");

@@ -89,7 +89,15 @@ fn every_shipped_configuration_serves() {
     for file in files {
         let file = file.unwrap().path();
         println!("{}", file.display());
-        let launch = Launch::new().file(fs::read(file).unwrap());
+        let launch = match file.file_name().unwrap().to_str().unwrap() {
+            "nats.conf" => continue,
+            "cluster.toml" => {
+                let Some(nats) = crate::rig::Nats::start(1) else { continue };
+                nats.node("only").arg("--nats").arg(nats.url())
+            }
+            _ => Launch::new(),
+        };
+        let launch = launch.file(fs::read(file).unwrap());
         let server = launch.env("BERTH_ROUTING_DOMAIN", "localhost").start();
         server.anonymous("GET", "/readyz").send().expect(200);
         assert_eq!(server.function("default", "hello").get("/").ok(), "Hello from Berth!\n");

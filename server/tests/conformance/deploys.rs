@@ -5,6 +5,17 @@ use sha2::{Digest, Sha256};
 
 use crate::matrix::Target;
 use crate::rig::{Launch, guests, multipart};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_raw_upload_may_have_any_content_type_or_be_chunked,
+    a_new_function_has_the_stated_defaults,
+    settings_from_a_form_carry_over_to_later_uploads,
+    a_patch_is_merged_into_a_new_version,
+    a_patch_can_move_a_function_to_another_backend,
+    simultaneous_changes_each_get_a_version_and_none_is_lost,
+    the_same_bytes_are_compiled_once,
+}
 
 matrix! {
     an_upload_as_curl_sends_it_is_serving_when_answered,
@@ -49,9 +60,8 @@ fn a_running_request_outlives_a_new_version(target: Target) {
     assert_eq!(probe.get("/").ok(), "Hello from Rust!\n");
 }
 
-#[test]
-fn a_raw_upload_may_have_any_content_type_or_be_chunked() {
-    let server = Launch::new().start();
+fn a_raw_upload_may_have_any_content_type_or_be_chunked(store: &Store) {
+    let server = store.launch().start();
     let artifact = guests::silent_component("", "");
     for kind in ["application/wasm", "application/x-www-form-urlencoded", "application/json"] {
         let request = server.operator("PUT", FUNCTION).header("Content-Type", kind);
@@ -64,9 +74,8 @@ fn a_raw_upload_may_have_any_content_type_or_be_chunked() {
     assert_eq!(connection.response().expect(201).json()["version"], 4);
 }
 
-#[test]
-fn a_new_function_has_the_stated_defaults() {
-    let server = Launch::new().start();
+fn a_new_function_has_the_stated_defaults(store: &Store) {
+    let server = store.launch().start();
     server.admin("PUT", FUNCTION, guests::silent_component("", "")).expect(201);
     let function = server.admin("GET", FUNCTION, "").expect(200).json();
     assert_eq!(function["backend"], "packed");
@@ -76,9 +85,8 @@ fn a_new_function_has_the_stated_defaults() {
     );
 }
 
-#[test]
-fn settings_from_a_form_carry_over_to_later_uploads() {
-    let server = Launch::new().start();
+fn settings_from_a_form_carry_over_to_later_uploads(store: &Store) {
+    let server = store.launch().start();
     let artifact = server.probe_artifact();
     let settings = br#"{"backend": "guard", "env": {"A": "1"}, "limits": {"memory_mib": 64}}"#;
     let (kind, form) = multipart(&[("settings", settings), ("artifact", &artifact)]);
@@ -90,9 +98,8 @@ fn settings_from_a_form_carry_over_to_later_uploads() {
     assert_eq!(server.admin("GET", FUNCTION, "").json()["settings"]["limits"]["memory_mib"], 64);
 }
 
-#[test]
-fn a_patch_is_merged_into_a_new_version() {
-    let server = Launch::new().start();
+fn a_patch_is_merged_into_a_new_version(store: &Store) {
+    let server = store.launch().start();
     let probe = server.probe_with(json!({"env": {"KEPT": "1", "GONE": "2"}}));
     let first = server.admin("GET", FUNCTION, "").json();
     assert_eq!(probe.get("/grow?pages=200").ok(), "grown\n");
@@ -111,9 +118,8 @@ fn a_patch_is_merged_into_a_new_version() {
     assert_eq!((&limits["memory_mib"], &limits["cpu_ms"]), (&json!(128), &json!(60_000)));
 }
 
-#[test]
-fn a_patch_can_move_a_function_to_another_backend() {
-    let server = Launch::new().start();
+fn a_patch_can_move_a_function_to_another_backend(store: &Store) {
+    let server = store.launch().start();
     let moved =
         server.admin("PATCH", "/v1/tenants/default/functions/hello", r#"{"backend": "guard"}"#);
     assert_eq!(moved.expect(200).json()["backend"], "guard");
@@ -121,9 +127,8 @@ fn a_patch_can_move_a_function_to_another_backend() {
     server.await_metric("berth_requests_total", &[("backend", "guard"), ("outcome", "ok")], 1);
 }
 
-#[test]
-fn simultaneous_changes_each_get_a_version_and_none_is_lost() {
-    let server = Launch::new().start();
+fn simultaneous_changes_each_get_a_version_and_none_is_lost(store: &Store) {
+    let server = store.launch().start();
     let probe = server.probe();
     let patch = |n| server.admin("PATCH", FUNCTION, format!(r#"{{"env": {{"V{n}": "x"}}}}"#));
     let mut versions = std::thread::scope(|scope| {
@@ -138,9 +143,8 @@ fn simultaneous_changes_each_get_a_version_and_none_is_lost() {
     assert_eq!(probe.get("/env").ok().lines().count(), 4);
 }
 
-#[test]
-fn the_same_bytes_are_compiled_once() {
-    let server = Launch::new().start();
+fn the_same_bytes_are_compiled_once(store: &Store) {
+    let server = store.launch().start();
     let artifact = guests::silent_component("", "");
     let cache = || {
         let mut files = server.cache_files();

@@ -4,6 +4,11 @@ use serde_json::{Value, json};
 
 use crate::matrix::Target;
 use crate::rig::{Connection, KIB, Launch, Server};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_follower_gets_each_entry_once_until_its_token_or_its_function_goes,
+}
 
 matrix!(output_and_backtraces_are_listed_by_request);
 
@@ -97,9 +102,8 @@ impl Follower {
     }
 }
 
-#[test]
-fn a_follower_gets_each_entry_once_until_its_token_or_its_function_goes() {
-    let server = Launch::new().start();
+fn a_follower_gets_each_entry_once_until_its_token_or_its_function_goes(store: &Store) {
+    let server = store.launch().start();
     let probe = server.probe();
     let reader = server.token_for(Some("default"), json!({"role": "read"}));
     let flood = || probe.get("/flood-log?lines=2&width=10").expect(200);

@@ -8,6 +8,8 @@
 #[macro_use]
 mod matrix;
 mod rig;
+#[macro_use]
+mod stores;
 
 mod access;
 mod activity;
@@ -22,6 +24,7 @@ mod chaining;
 mod checking;
 mod clients;
 mod clocks;
+mod cluster;
 mod commands;
 mod concurrency;
 mod configuration;

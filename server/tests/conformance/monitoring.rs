@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Function, Launch, Prometheus, eventually, installed, read_shipped, run, shipped};
+use crate::rig::{Function, Nats, Prometheus, eventually, installed, read_shipped, run, shipped};
 
 /// What follows `key` on each line of a file of rules that begins with it.
 fn listed(file: &str, key: &str) -> BTreeSet<String> {
@@ -86,7 +86,9 @@ fn traffic(hello: &Function, probe: &Function, hog: &Function) {
 
 #[test]
 fn prometheus_scrapes_a_loaded_server_and_every_query_shows_the_load() {
-    let launch = Launch::new().set("workers", 1).set("pool.slots", 8).set("scheduler.queue", 1);
+    // Only a node has every metric.
+    let Some(nats) = Nats::start(1) else { return };
+    let launch = nats.node("only").set("workers", 1).set("pool.slots", 8).set("scheduler.queue", 1);
     // The held and the queued requests must outlast a slow machine's test.
     let launch = launch.set("scheduler.queue_ms", 300_000).set("limits.body_timeout_ms", 300_000);
     // With no idle time, each sweep tears down a batch.

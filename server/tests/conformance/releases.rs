@@ -6,7 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use serde_json::json;
 
 use crate::matrix::Target;
-use crate::rig::{Connection, Function, Launch, Server, guests};
+use crate::rig::{Connection, Function, Server, guests};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_rollback_brings_back_the_code_and_the_settings_and_lasts,
+    a_rollback_never_returns_to_what_was_rolled_back,
+    a_canary_gets_its_share,
+    bad_traffic_is_refused_by_name,
+    an_inactive_version_is_checked_and_kept_but_takes_no_traffic,
+    of_two_deployers_with_one_etag_only_one_wins,
+    old_versions_go_but_never_one_that_serves,
+}
 
 matrix! {
     a_hundred_redeploys_under_load_fail_no_request,
@@ -109,9 +120,8 @@ fn deleting_a_function_frees_its_slots_code_and_disk(target: Target) {
     assert_eq!(server.restart().column("/v1/tenants/default/functions", "name"), ["hello"]);
 }
 
-#[test]
-fn a_rollback_brings_back_the_code_and_the_settings_and_lasts() {
-    let server = Launch::new().start();
+fn a_rollback_brings_back_the_code_and_the_settings_and_lasts(store: &Store) {
+    let server = store.launch().start();
     let probe = numbered(&server, 1);
     let first = server.admin("GET", &format!("{VERSIONS}/1"), "").expect(200).json();
     server.deploy("default", "probe", &guests::read("hello-rust"), json!({"env": {"V": "2"}}));
@@ -135,9 +145,8 @@ fn a_rollback_brings_back_the_code_and_the_settings_and_lasts() {
     assert_eq!(probe.get("/").ok(), "Hello from Rust!\n");
 }
 
-#[test]
-fn a_rollback_never_returns_to_what_was_rolled_back() {
-    let server = Launch::new().start();
+fn a_rollback_never_returns_to_what_was_rolled_back(store: &Store) {
+    let server = store.launch().start();
     numbered(&server, 2);
     for (traffic, previous) in [
         (r#"{"1": 100}"#, json!(null)),
@@ -160,9 +169,8 @@ fn a_rollback_never_returns_to_what_was_rolled_back() {
     assert_eq!(server.restart().admin("GET", PROBE, "").json()["previous"], 1);
 }
 
-#[test]
-fn a_canary_gets_its_share() {
-    let server = Launch::new().start();
+fn a_canary_gets_its_share(store: &Store) {
+    let server = store.launch().start();
     let probe = numbered(&server, 4);
     server.admin("PUT", TRAFFIC, r#"{"1": 70, "2": 29, "4": 1}"#).expect(200);
     let (mut connection, mut counts) = (Connection::open(server.address), BTreeMap::new());
@@ -180,9 +188,8 @@ fn a_canary_gets_its_share() {
     assert_eq!(server.column(VERSIONS, "traffic"), [70, 29, 0, 1]);
 }
 
-#[test]
-fn bad_traffic_is_refused_by_name() {
-    let server = Launch::new().start();
+fn bad_traffic_is_refused_by_name(store: &Store) {
+    let server = store.launch().start();
     numbered(&server, 2);
     for (body, status, cause) in [
         ("{}", 400, "total 0"),
@@ -199,9 +206,8 @@ fn bad_traffic_is_refused_by_name() {
     assert_eq!(server.admin("GET", TRAFFIC, "").json(), json!({"2": 100}));
 }
 
-#[test]
-fn an_inactive_version_is_checked_and_kept_but_takes_no_traffic() {
-    let server = Launch::new().start();
+fn an_inactive_version_is_checked_and_kept_but_takes_no_traffic(store: &Store) {
+    let server = store.launch().start();
     let (staged, probe) = (format!("{PROBE}?activate=false"), server.function("default", "probe"));
     server.admin("PUT", &staged, "not wasm").expect(422);
     server.admin("PUT", &staged, server.probe_artifact()).expect(201);
@@ -215,9 +221,8 @@ fn an_inactive_version_is_checked_and_kept_but_takes_no_traffic() {
     server.admin("PUT", &format!("{PROBE}?activate=no"), "").expect_problem(400, "activate");
 }
 
-#[test]
-fn of_two_deployers_with_one_etag_only_one_wins() {
-    let server = Launch::new().start();
+fn of_two_deployers_with_one_etag_only_one_wins(store: &Store) {
+    let server = store.launch().start();
     numbered(&server, 2);
     let tag = server.admin("GET", PROBE, "").header("etag").unwrap().to_owned();
     let change = |method, path: &str, tag: &str, body: &str| {
@@ -256,9 +261,8 @@ fn of_two_deployers_with_one_etag_only_one_wins() {
     }
 }
 
-#[test]
-fn old_versions_go_but_never_one_that_serves() {
-    let server = Launch::new().start();
+fn old_versions_go_but_never_one_that_serves(store: &Store) {
+    let server = store.launch().start();
     server.admin("PATCH", "/v1/tenants/default", r#"{"quotas": {"versions": 3}}"#).expect(200);
     for seed in 1..=6 {
         server

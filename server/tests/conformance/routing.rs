@@ -3,6 +3,13 @@
 use serde_json::json;
 
 use crate::rig::{Launch, Server};
+use crate::stores::Store;
+
+on_both_stores! {
+    the_nearest_host_and_the_longest_whole_prefix_win_and_the_prefix_is_kept,
+    a_route_is_within_its_tenants_domains_and_follows_the_version_that_serves,
+    no_tenant_answers_on_anothers_host,
+}
 
 /// The target that the probe saw.
 #[track_caller]
@@ -101,9 +108,8 @@ fn reaches(server: &Server, host: &str, target: &str) -> Option<String> {
     Some(rest.split('"').next().unwrap().to_owned())
 }
 
-#[test]
-fn the_nearest_host_and_the_longest_whole_prefix_win_and_the_prefix_is_kept() {
-    let server = Launch::new().set("log.access", true).start();
+fn the_nearest_host_and_the_longest_whole_prefix_win_and_the_prefix_is_kept(store: &Store) {
+    let server = store.launch().set("log.access", true).start();
     let routes = [
         ("site", "acme.example"),
         ("api", "acme.example/api"),
@@ -130,9 +136,8 @@ fn the_nearest_host_and_the_longest_whole_prefix_win_and_the_prefix_is_kept() {
     }
 }
 
-#[test]
-fn a_route_is_within_its_tenants_domains_and_follows_the_version_that_serves() {
-    let server = Launch::new().set("log.access", true).start();
+fn a_route_is_within_its_tenants_domains_and_follows_the_version_that_serves(store: &Store) {
+    let server = store.launch().set("log.access", true).start();
     with_routes(&server, &[("one", "acme.example/one"), ("two", "acme.example/two")]);
     let path = |name: &str| format!("/v1/tenants/acme/functions/{name}");
     let claim = |name, route: &str| {
@@ -158,9 +163,8 @@ fn a_route_is_within_its_tenants_domains_and_follows_the_version_that_serves() {
     );
 }
 
-#[test]
-fn no_tenant_answers_on_anothers_host() {
-    let server = Launch::new().start();
+fn no_tenant_answers_on_anothers_host(store: &Store) {
+    let server = store.launch().start();
     // Even a tenant that is given the server's whole domain.
     server.create_tenant("greedy", json!({"domains": ["localhost"]}));
     server.deploy(

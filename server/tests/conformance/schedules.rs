@@ -3,12 +3,18 @@
 use serde_json::json;
 
 use crate::rig::{Launch, Server, eventually};
+use crate::stores::Store;
+
+on_both_stores! {
+    each_run_is_made_once_and_logged_until_the_schedule_goes,
+    a_run_is_skipped_while_the_last_works_on_after_its_answer,
+}
 
 const HELLO: &str = "/v1/tenants/default/functions/hello";
 const EVERY_SECOND: &str = "* * * * * *";
 
 /// What the function's log says of its runs.
-fn runs(server: &Server, function: &str) -> Vec<String> {
+pub fn runs(server: &Server, function: &str) -> Vec<String> {
     let texts = server.column(&format!("/v1/tenants/default/functions/{function}/logs"), "text");
     texts
         .iter()
@@ -24,7 +30,7 @@ fn await_runs(server: &Server, function: &str, saying: &str, count: usize) {
 }
 
 /// A script with this body, which can `$print` its head and `$sleep` for a minute.
-fn script(body: &str) -> Vec<u8> {
+pub fn script(body: &str) -> Vec<u8> {
     let text = format!(
         r#"(module
              (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
@@ -44,9 +50,8 @@ fn script(body: &str) -> Vec<u8> {
     wat::parse_str(text).unwrap()
 }
 
-#[test]
-fn each_run_is_made_once_and_logged_until_the_schedule_goes() {
-    let server = Launch::new().start();
+fn each_run_is_made_once_and_logged_until_the_schedule_goes(store: &Store) {
+    let server = store.launch().start();
     server
         .admin("PATCH", HELLO, json!({"schedule": EVERY_SECOND, "private": true}).to_string())
         .expect(200);
@@ -70,9 +75,8 @@ fn each_run_is_made_once_and_logged_until_the_schedule_goes() {
     assert_eq!(runs(&server, "hello").len(), made);
 }
 
-#[test]
-fn a_run_is_skipped_while_the_last_works_on_after_its_answer() {
-    let server = Launch::new().start();
+fn a_run_is_skipped_while_the_last_works_on_after_its_answer(store: &Store) {
+    let server = store.launch().start();
     let slow = script("(call $print) (call $sleep)");
     server.deploy("default", "slow", &slow, json!({"schedule": EVERY_SECOND}));
     await_runs(&server, "slow", "was skipped", 1);

@@ -7,6 +7,11 @@ use serde_json::json;
 
 use crate::matrix::Target;
 use crate::rig::{KIB, Launch, Server};
+use crate::stores::Store;
+
+on_both_stores! {
+    a_secret_is_in_no_file_log_or_answer_even_if_its_guest_prints_it,
+}
 
 matrix!(a_secret_is_its_guests_variable_from_the_next_request_on);
 
@@ -46,10 +51,9 @@ fn a_secret_is_its_guests_variable_from_the_next_request_on(target: Target) {
     assert_eq!(server.restart().function("default", "probe").get("/env").ok(), "KEY=plain\n");
 }
 
-#[test]
-fn a_secret_is_in_no_file_log_or_answer_even_if_its_guest_prints_it() {
+fn a_secret_is_in_no_file_log_or_answer_even_if_its_guest_prints_it(store: &Store) {
     let server = with_secret(
-        Launch::new().set("log.level", "trace").set("log.access", true).set("limits.log_kib", 1),
+        store.launch().set("log.level", "trace").set("log.access", true).set("limits.log_kib", 1),
     );
     let probe = server.function("default", "probe");
     // The last is cut off in the middle of the secret.

@@ -6,6 +6,16 @@ use serde_json::{Value, json};
 use crate::matrix::Target;
 use crate::rewind::can_rewind;
 use crate::rig::{Function, Launch, Server, berth, eventually, guests, pattern, run};
+use crate::stores::Store;
+
+on_both_stores! {
+    bad_input_is_named_and_changes_nothing,
+    a_guest_can_move_more_than_the_host_may_hold_for_it_and_list_many_pages,
+    a_thousand_concurrent_increments_end_at_a_thousand_and_survive_a_kill,
+    a_read_sees_every_write_that_has_been_answered,
+    no_tenant_reaches_anothers_keys_or_those_of_an_earlier_one_of_its_name,
+    the_api_and_the_command_read_and_write_exact_bytes_and_a_backup_keeps_them,
+}
 
 matrix!([http_0_2]: both_drafts_work_on_the_same_stores);
 
@@ -72,9 +82,8 @@ fn both_drafts_work_on_the_same_stores(target: Target) {
     eventually("using a store is no obstacle to a rewind", || !can_rewind() || rewinds() >= 3.0);
 }
 
-#[test]
-fn bad_input_is_named_and_changes_nothing() {
-    let server = Launch::new().start();
+fn bad_input_is_named_and_changes_nothing(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("small", json!({"quotas": {"kv_mib": 1}}));
     let function = deploy(&server, "small", json!({}));
     let (long, crowd) =
@@ -110,9 +119,8 @@ fn bad_input_is_named_and_changes_nothing() {
     expect(&function, "draft", &[("set a #800000", "ok"), ("set c x", FULL), ("delete a", "ok")]);
 }
 
-#[test]
-fn a_guest_can_move_more_than_the_host_may_hold_for_it_and_list_many_pages() {
-    let server = Launch::new().start();
+fn a_guest_can_move_more_than_the_host_may_hold_for_it_and_list_many_pages(store: &Store) {
+    let server = store.launch().start();
     let function = deploy(&server, "default", json!({}));
     expect(&function, "draft2", &[("set a #1000000", "ok"), ("get a", "ok #1000000")].repeat(20));
     let keys: Vec<_> = (0..2500).map(|number| format!("k{number:04}")).collect();
@@ -124,9 +132,8 @@ fn a_guest_can_move_more_than_the_host_may_hold_for_it_and_list_many_pages() {
     }
 }
 
-#[test]
-fn a_thousand_concurrent_increments_end_at_a_thousand_and_survive_a_kill() {
-    let server = Launch::new().set("scheduler.queue_ms", 60_000).start();
+fn a_thousand_concurrent_increments_end_at_a_thousand_and_survive_a_kill(store: &Store) {
+    let server = store.launch().set("scheduler.queue_ms", 60_000).start();
     let function = deploy(&server, "default", json!({}));
     // Each is running, and has all but the end of its script, before any goes on.
     let begin = |script: &str| {
@@ -155,9 +162,8 @@ fn a_thousand_concurrent_increments_end_at_a_thousand_and_survive_a_kill() {
     );
 }
 
-#[test]
-fn a_read_sees_every_write_that_has_been_answered() {
-    let server = Launch::new().start();
+fn a_read_sees_every_write_that_has_been_answered(store: &Store) {
+    let server = store.launch().start();
     let function = deploy(&server, "default", json!({}));
     std::thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -176,9 +182,8 @@ fn a_read_sees_every_write_that_has_been_answered() {
     });
 }
 
-#[test]
-fn no_tenant_reaches_anothers_keys_or_those_of_an_earlier_one_of_its_name() {
-    let server = Launch::new().start();
+fn no_tenant_reaches_anothers_keys_or_those_of_an_earlier_one_of_its_name(store: &Store) {
+    let server = store.launch().start();
     let [one, other] = ["one", "other"].map(|tenant| {
         server.create_tenant(tenant, json!({}));
         deploy(&server, tenant, json!({}))
@@ -217,9 +222,8 @@ fn no_tenant_reaches_anothers_keys_or_those_of_an_earlier_one_of_its_name() {
     });
 }
 
-#[test]
-fn the_api_and_the_command_read_and_write_exact_bytes_and_a_backup_keeps_them() {
-    let server = Launch::new().start();
+fn the_api_and_the_command_read_and_write_exact_bytes_and_a_backup_keeps_them(store: &Store) {
+    let server = store.launch().start();
     let berth = |words: &[&str]| {
         let mut command = berth(server.launch.home());
         command

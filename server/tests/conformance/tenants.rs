@@ -3,14 +3,27 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::rig::{Launch, MIB, Server, Upload, eventually, guests};
+use crate::rig::{MIB, Server, Upload, eventually, guests};
+use crate::stores::Store;
+
+on_both_stores! {
+    the_number_of_functions_and_their_bytes_are_held_to_the_quotas,
+    a_tenants_deploys_take_turns_and_keep_nobody_else_waiting,
+    a_tenant_uses_only_its_backends,
+    requiring_a_backend_first_names_every_function_that_would_stop,
+    no_two_tenants_have_overlapping_domains,
+    what_is_shown_of_a_tenant_can_be_sent_back,
+    a_suspended_tenant_serves_and_changes_nothing_until_it_is_resumed,
+    a_deleted_tenant_leaves_nothing_to_the_next_of_its_name,
+    the_audit_log_says_who_changed_what_and_is_bounded,
+    usage_is_exact_and_durable,
+}
 
 const ACME: &str = "/v1/tenants/acme";
 const PROBE: &str = "/v1/tenants/acme/functions/probe";
 
-#[test]
-fn the_number_of_functions_and_their_bytes_are_held_to_the_quotas() {
-    let server = Launch::new().start();
+fn the_number_of_functions_and_their_bytes_are_held_to_the_quotas(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("acme", json!({"quotas": {"functions": 2, "stored_mib": 1}}));
     let put = |name: &str, artifact: &[u8]| {
         server.admin("PUT", &format!("{ACME}/functions/{name}"), artifact)
@@ -32,9 +45,8 @@ fn the_number_of_functions_and_their_bytes_are_held_to_the_quotas() {
     assert_eq!(server.files("tmp"), [""; 0]);
 }
 
-#[test]
-fn a_tenants_deploys_take_turns_and_keep_nobody_else_waiting() {
-    let server = Launch::new().start();
+fn a_tenants_deploys_take_turns_and_keep_nobody_else_waiting(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("acme", json!({"quotas": {"compiles": 1}}));
     let first = server.begin_upload(&server.token, &format!("{ACME}/functions/first"));
     let mut second = server.offer_upload(&server.token, &format!("{ACME}/functions/second"));
@@ -55,9 +67,8 @@ fn a_tenants_deploys_take_turns_and_keep_nobody_else_waiting() {
     second.finish().expect(201);
 }
 
-#[test]
-fn a_tenant_uses_only_its_backends() {
-    let server = Launch::new().start();
+fn a_tenant_uses_only_its_backends(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("acme", json!({"backends": ["guard"]}));
     let artifact = guests::silent_component("", "");
     assert_eq!(server.admin("PUT", PROBE, &artifact).expect(201).json()["backend"], "guard");
@@ -78,9 +89,8 @@ fn a_tenant_uses_only_its_backends() {
     server.admin("PATCH", ACME, r#"{"backends": ["gaurd"]}"#).expect_problem(400, "gaurd");
 }
 
-#[test]
-fn requiring_a_backend_first_names_every_function_that_would_stop() {
-    let server = Launch::new().start();
+fn requiring_a_backend_first_names_every_function_that_would_stop(store: &Store) {
+    let server = store.launch().start();
     let artifact = guests::silent_component("", "");
     for (name, backend) in [("a", "packed"), ("b", "guard"), ("c", "packed")] {
         server.deploy("default", name, &artifact, json!({"backend": backend}));
@@ -110,9 +120,8 @@ fn requiring_a_backend_first_names_every_function_that_would_stop() {
     assert_eq!(serving(&server), [true; 3]);
 }
 
-#[test]
-fn no_two_tenants_have_overlapping_domains() {
-    let server = Launch::new().start();
+fn no_two_tenants_have_overlapping_domains(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("acme", json!({"domains": ["Shop.Example.com"]}));
     let claim = |domain: &str| {
         server.admin("PUT", "/v1/tenants/rival", json!({"domains": [domain]}).to_string())
@@ -132,9 +141,8 @@ fn no_two_tenants_have_overlapping_domains() {
     claim("example.com").expect(200);
 }
 
-#[test]
-fn what_is_shown_of_a_tenant_can_be_sent_back() {
-    let server = Launch::new().start();
+fn what_is_shown_of_a_tenant_can_be_sent_back(store: &Store) {
+    let server = store.launch().start();
     server.create_tenant("acme", json!({"domains": ["example.com"], "quotas": {"functions": 7}}));
     let mut tenant = server.admin("GET", ACME, "").json();
     tenant["weight"] = 5.into();
@@ -145,9 +153,8 @@ fn what_is_shown_of_a_tenant_can_be_sent_back() {
     server.admin("PATCH", ACME, r#"{"quotas": []}"#).expect_problem(400, "quotas");
 }
 
-#[test]
-fn a_suspended_tenant_serves_and_changes_nothing_until_it_is_resumed() {
-    let server = Launch::new().start();
+fn a_suspended_tenant_serves_and_changes_nothing_until_it_is_resumed(store: &Store) {
+    let server = store.launch().start();
     let held = server.tenant_with_probe("acme", json!({})).hold("/hold");
     let token = server.token_for(Some("acme"), json!({})).token;
     server.admin("PATCH", ACME, r#"{"suspended": true}"#).expect(200);
@@ -167,9 +174,8 @@ fn a_suspended_tenant_serves_and_changes_nothing_until_it_is_resumed() {
     server.bearing(&token, "PATCH", PROBE).send_body("{}").expect(200);
 }
 
-#[test]
-fn a_deleted_tenant_leaves_nothing_to_the_next_of_its_name() {
-    let server = Launch::new().start();
+fn a_deleted_tenant_leaves_nothing_to_the_next_of_its_name(store: &Store) {
+    let server = store.launch().start();
     let (artifacts, cache) = (server.files("artifacts"), server.files("cache"));
     let probe = server.tenant_with_probe("acme", json!({}));
     server.create_tenant("acme-2", json!({}));
@@ -200,9 +206,8 @@ fn a_deleted_tenant_leaves_nothing_to_the_next_of_its_name() {
     assert_eq!(server.column(&format!("{PROBE}/versions"), "version"), [1]);
 }
 
-#[test]
-fn the_audit_log_says_who_changed_what_and_is_bounded() {
-    let server = Launch::new().set("retention.audit_entries", 4).start();
+fn the_audit_log_says_who_changed_what_and_is_bounded(store: &Store) {
+    let server = store.launch().set("retention.audit_entries", 4).start();
     server.create_tenant("acme", json!({}));
     let made = server.token_for(Some("acme"), json!({}));
     let call = |method, path: &str, body: &[u8]| {
@@ -245,9 +250,8 @@ fn totals(server: &Server, path: &str) -> [u64; 4] {
         .map(|key| own().map(|row| row[key].as_u64().unwrap()).sum())
 }
 
-#[test]
-fn usage_is_exact_and_durable() {
-    let server = Launch::new().start();
+fn usage_is_exact_and_durable(store: &Store) {
+    let server = store.launch().start();
     let probe = server.tenant_with_probe("acme", json!({}));
     server.function("default", "hello").get("/").expect(200);
     for _ in 0..10 {

@@ -18,7 +18,7 @@ const RESTART_US = 100_000;
  */
 function gap(before, entry) {
   const missing = entry.id - before.id - 1;
-  if (missing <= 0) return null;
+  if (missing <= 0 || entry.node) return null;
   // A log's ids count up from the time of its first entry, in microseconds, and so fall behind the clock.
   if (entry.id > Date.parse(before.time) * 1000 + RESTART_US) return "The log begins again here.";
   return `${number(missing)} ${missing === 1 ? "entry was" : "entries were"} dropped here.`;
@@ -92,14 +92,14 @@ export class LogLines {
   }
 
   /** @param {LogEntry} entry */
-  #line({ time, version, request_id: id, stream, error, text }) {
+  #line({ time, version, request_id: id, stream, error, text, node }) {
     // Hundreds of stops would trap a keyboard, which reaches requests from the tables instead.
     const attributes = { type: "button", class: "link", tabindex: -1, title: `Show only ${id}` };
     return el(
       "li",
       {},
       el("time", { datetime: time }, moment(time)),
-      el("span", {}, `v${version}`),
+      el("span", {}, node ? `v${version} on ${visible(node)}` : `v${version}`),
       el("button", { ...attributes, onclick: () => this.#onRequest(id) }, id.slice(-8)),
       el("span", { class: error ? "source bad" : "source" }, error ?? stream),
       el("samp", {}, visible(text)),

@@ -70,6 +70,7 @@ impl Client {
             storage::Error::Invalid(_) => Errno::INVAL,
             storage::Error::Quota(_) => Errno::DQUOT,
             storage::Error::DiskFull => Errno::NOSPC,
+            storage::Error::Unreachable => Errno::AGAIN,
             storage::Error::Host => Errno::IO,
         };
         self.fail(errno, error)

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use axum::Json;
+use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -12,18 +13,41 @@ use super::versions::Split;
 use crate::admin::Problem;
 use crate::admin::access::Caller;
 use crate::admin::page::Paging;
+use crate::admin::peers::Question;
 use crate::admin::query::Query;
 use crate::name::Name;
 use crate::registry::{Catalog, Function, Tenant};
-use crate::telemetry::stats::{self, Counts, Figures, Stats};
+use crate::telemetry::stats::{self, Counts, Figures, Merged, Stats};
 use crate::telemetry::{NotableRequests, timeline};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Reach {
+    /// With true, the histograms of all the nodes that answer are merged. Otherwise it tells of this node.
+    cluster: Option<bool>,
+}
 
 /// Gives the rates and percentiles of the last minute
 ///
 /// A tenant's token gets only its own functions.
-#[utoipa::path(get, path = "/v1/stats", responses((status = 200, body = Stats)))]
-pub(super) async fn stats(admin: State, Caller(actor): Caller) -> Json<Stats> {
-    Json(stats::report(&admin.recorder, actor.tenant()))
+#[utoipa::path(get, path = "/v1/stats", params(Reach), responses((status = 200, body = Stats)))]
+pub(super) async fn stats(
+    admin: State,
+    caller: Caller,
+    Query(reach): Query<Reach>,
+) -> Result<Json<Stats>, Problem> {
+    let (tenant, mut merged) = (caller.narrowed_to(None, &admin.registry)?, Merged::default());
+    let tenant = tenant.map(|tenant| (tenant.name.clone(), tenant.record.id.clone()));
+    if reach.cluster == Some(true) {
+        let mut answers = admin.ask_all(|_| Question::Stats { tenant: tenant.clone() }).await;
+        while let Some((_, tallies)) = answers.next().await {
+            tallies.into_iter().for_each(|tallies| merged.add(tallies));
+        }
+    } else {
+        merged.add(stats::tally(&admin.recorder, tenant.as_ref().map(|(name, _)| name)));
+    }
+    Ok(Json(merged.into()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -15,7 +15,6 @@ use crate::admin::page::{Page, Paging};
 use crate::admin::query::{Nothing, Query};
 use crate::admin::upload::{self, Limit};
 use crate::admin::{Admin, Problem};
-use crate::kv::Space;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Key)]
@@ -41,13 +40,14 @@ impl From<storage::Error> for Problem {
             storage::Error::Invalid(_) => StatusCode::BAD_REQUEST,
             storage::Error::Quota(_) => StatusCode::FORBIDDEN,
             storage::Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            storage::Error::Unreachable => StatusCode::SERVICE_UNAVAILABLE,
             storage::Error::Host => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)
     }
 }
 
-fn store(admin: &Admin, scope: &Scope) -> Result<(Space, Store), Problem> {
+fn store(admin: &Admin, scope: &Scope) -> Result<(Box<dyn Storage>, Store), Problem> {
     Ok((scope.tenant.space(&admin.registry.kv), Store::named(scope.path.text("store"))?))
 }
 

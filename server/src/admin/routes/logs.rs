@@ -15,15 +15,18 @@ use tokio::sync::OwnedSemaphorePermit;
 use utoipa::IntoParams;
 
 use super::State;
+use crate::admin::Problem;
 use crate::admin::access::Scope;
+use crate::admin::log_reader::{LogLine, LogReader};
 use crate::admin::page::{Page, Paging};
 use crate::admin::query::Query;
-use crate::admin::{Admin, Problem};
-use crate::registry::{Actor, FunctionState};
-use crate::telemetry::{LogEntry, RequestId};
+use crate::registry::Actor;
+use crate::telemetry::RequestId;
 
 /// A follower looks for new entries this often, so that no guest ever has to wake one.
 const POLL: Duration = Duration::from_millis(100);
+/// In a cluster each look asks every node.
+const CLUSTER_POLL: Duration = Duration::from_millis(500);
 /// A comment this often keeps proxies from closing a quiet stream.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -46,7 +49,7 @@ pub(super) struct Options {
 
 /// Lists or follows a function's output and failures
 #[utoipa::path(get, path = "/v1/tenants/{tenant}/functions/{function}/logs", params(Options),
-    responses((status = 200, content((Page<LogEntry> = "application/json"), ("text/event-stream")))))]
+    responses((status = 200, content((Page<LogLine> = "application/json"), ("text/event-stream")))))]
 pub(super) async fn logs(
     admin: State,
     scope: Scope,
@@ -57,18 +60,16 @@ pub(super) async fn logs(
     let resumed = headers.get("last-event-id").and_then(|id| id.to_str().ok()).map(str::to_owned);
     let (function, paging) =
         (scope.function()?.state.clone(), Paging { after: resumed.or(after), limit });
-    let (newest, after, count) = (function.log.newest(), paging.number()?, paging.count()?);
-    let after = match last {
-        Some(last) if paging.after.is_none() => newest.saturating_sub(last),
-        _ => after,
-    };
-    if follow != Some(true) {
-        let entries = function.log.read(after, count, request_id);
-        return Ok(paging.page(entries, |entry| entry.id.to_string())?.into_response());
+    let (after, count) = (paging.number()?, paging.count()?);
+    let mut reader = LogReader::new(admin.0, &scope.tenant, function, request_id, after);
+    if let Some(last) = last.filter(|_| paging.after.is_none()) {
+        reader.leave(last).await;
     }
-    let _call = scope.tenant.long_call()?;
-    let follower =
-        Follower { admin: admin.0, actor: scope.actor, function, request_id, after, _call };
+    if follow != Some(true) {
+        let lines = reader.read(count).await;
+        return Ok(paging.page(lines, |line| line.entry.id.to_string())?.into_response());
+    }
+    let follower = Follower { reader, actor: scope.actor, _call: scope.tenant.long_call()? };
     let events = stream::unfold(follower, async |mut follower| {
         Some((Ok::<_, Infallible>(follower.next().await?), follower))
     });
@@ -80,11 +81,8 @@ pub(super) async fn logs(
 }
 
 struct Follower {
-    admin: Arc<Admin>,
+    reader: LogReader,
     actor: Actor,
-    function: Arc<FunctionState>,
-    request_id: Option<RequestId>,
-    after: u64,
     _call: OwnedSemaphorePermit,
 }
 
@@ -93,25 +91,25 @@ impl Follower {
     async fn next(&mut self) -> Option<String> {
         let began = Instant::now();
         while began.elapsed() < KEEP_ALIVE {
-            tokio::time::sleep(POLL).await;
-            let catalog = self.admin.registry.catalog();
-            let present =
-                catalog.function(self.function.tenant.as_str(), self.function.name.as_str())?;
-            if !self.actor.is_valid(&catalog) || !Arc::ptr_eq(&present.state, &self.function) {
+            tokio::time::sleep(if self.reader.is_merged() { CLUSTER_POLL } else { POLL }).await;
+            if !self.may_go_on() {
                 return None;
             }
-            let entries = self.function.log.read(self.after, usize::MAX, self.request_id);
-            if let Some(last) = entries.last() {
-                self.after = last.id;
+            let lines = self.reader.read(usize::MAX).await;
+            if !lines.is_empty() {
                 // JSON has no raw line ends, so a guest cannot forge an event.
-                return Some(
-                    entries
-                        .iter()
-                        .map(|entry| format!("id: {}\ndata: {}\n\n", entry.id, json!(entry)))
-                        .collect(),
-                );
+                let event =
+                    |line: &LogLine| format!("id: {}\ndata: {}\n\n", line.entry.id, json!(line));
+                return Some(lines.iter().map(event).collect());
             }
         }
         Some(":\n\n".to_owned())
+    }
+
+    fn may_go_on(&self) -> bool {
+        let (catalog, function) = (self.reader.admin.registry.catalog(), &self.reader.function);
+        let present = catalog.function(function.tenant.as_str(), function.name.as_str());
+        self.actor.is_valid(&catalog)
+            && present.is_some_and(|present| Arc::ptr_eq(&present.state, function))
     }
 }

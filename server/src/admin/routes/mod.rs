@@ -6,6 +6,7 @@ mod functions;
 mod history;
 mod kv;
 mod logs;
+mod nodes;
 mod reset;
 mod secrets;
 mod status;
@@ -66,6 +67,8 @@ pub(super) fn guarded(config: &Config) -> Router {
         .routes(routes!(history::tenant_usage))
         .routes(routes!(backup::backup))
         .routes(routes!(status::backends))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::rollout))
         .routes(routes!(activity::stats))
         .routes(routes!(activity::recent_samples))
         .routes(routes!(activity::notable_requests))

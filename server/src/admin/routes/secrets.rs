@@ -7,9 +7,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::State;
+use super::nodes::ask_in_order;
 use crate::admin::Problem;
 use crate::admin::access::{Operator, Scope};
 use crate::admin::page::{Page, Paging};
+use crate::admin::peers::{Question, Status};
 use crate::admin::query::Query;
 use crate::admin::upload::{self, Limit};
 use crate::registry::MAX_SECRET_BYTES;
@@ -86,11 +88,23 @@ pub(super) async fn delete_secret(admin: State, scope: Scope) -> Result<StatusCo
 }
 
 /// Makes a new key, and seals every secret with it
+///
+/// A cluster makes none. It moves to the first key of this node, which every other must have.
 #[utoipa::path(post, path = "/v1/secrets/rotate", responses((status = 200, body = Rotation)))]
 pub(super) async fn rotate_key(
     admin: State,
     Operator(actor): Operator,
 ) -> Result<Json<Rotation>, Problem> {
+    let newest = admin.registry.key_ids().await?.into_iter().next().unwrap_or_default();
+    let nodes = ask_in_order::<Status>(&admin, |_| Question::Status).await;
+    let lacks = |status: &Status| !status.keys.contains(&newest);
+    if let Some((node, _)) = nodes.iter().find(|(_, status)| status.as_ref().is_some_and(lacks)) {
+        let detail = format!(
+            "the node {} lacks the key {newest}; restart it with that key first",
+            node.name
+        );
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
     let (key, secrets) = admin.registry.rotate_key(&actor).await?;
     Ok(Json(Rotation { key, secrets }))
 }

@@ -77,6 +77,8 @@ pub(super) async fn metrics(
                 capacity: admin.config.capacity(),
                 dropped_records: admin.dropped_records.dropped_lines(),
                 loaded: admin.registry.loaded(),
+                cluster: (admin.registry.cluster().zip(admin.registry.position()))
+                    .map(|(cluster, position)| (cluster.trouble().is_none(), position)),
             };
             metrics::render(&admin.recorder, &gauges)
         }

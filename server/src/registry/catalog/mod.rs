@@ -2,13 +2,16 @@
 
 mod function;
 mod read;
+mod release;
 mod routes;
 mod tenant;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use self::function::{Function, FunctionState, Ready, Release};
+pub use self::function::{Function, FunctionState, Ready};
+pub(super) use self::read::Reader;
+pub use self::release::Release;
 pub use self::tenant::Tenant;
 use super::records::{Digest, MAX_HOST_BYTES, TokenRecord, parents};
 use crate::name::Name;

@@ -41,7 +41,11 @@ impl Routes {
         prefixes.insert(route.prefix().to_owned(), function.clone());
     }
 
-    pub(super) fn remove(&mut self, route: &Route) {
+    /// Another function may have taken it already, when several change at once.
+    pub(super) fn remove(&mut self, route: &Route, function: &Name) {
+        if self.holder(route) != Some(function) {
+            return;
+        }
         let (hosts, host) = (self.hosts(route), route.host().base());
         if let Some(prefixes) = hosts.get_mut(host) {
             prefixes.remove(route.prefix());

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use berth_sandbox::storage::Storage;
 use berth_system::Share;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Function;
 use super::routes::Routes;
-use crate::kv::{self, Kv, Space};
+use crate::kv::{self, Kv};
 use crate::name::Name;
 use crate::registry::Error;
 use crate::registry::code::Unpacked;
@@ -66,8 +67,8 @@ impl Tenant {
         })
     }
 
-    pub fn space(&self, kv: &Arc<Kv>) -> Space {
-        Space::new(kv.clone(), self.kv.clone(), (self.record.settings.quotas.kv_mib as u64) << 20)
+    pub fn space(&self, kv: &Kv) -> Box<dyn Storage> {
+        kv.space(self.kv.clone(), (self.record.settings.quotas.kv_mib as u64) << 20)
     }
 
     /// Counts any call with one of its tokens.
@@ -89,8 +90,11 @@ impl Tenant {
 
     /// Waits until one more of its deploys may upload and compile.
     pub async fn deploy_turn(&self) -> Result<[OwnedSemaphorePermit; 2], Error> {
-        let call = self.long_call()?;
-        Ok([call, self.compiles.clone().acquire_owned().await.map_err(anyhow::Error::from)?])
+        Ok([self.long_call()?, self.compile_turn().await?])
+    }
+
+    pub(in crate::registry) async fn compile_turn(&self) -> Result<OwnedSemaphorePermit, Error> {
+        Ok(self.compiles.clone().acquire_owned().await.map_err(anyhow::Error::from)?)
     }
 
     /// An artifact or an archive counts once, however many versions have it.
@@ -125,8 +129,9 @@ impl Tenant {
 
     pub(in crate::registry) fn set_settings(&mut self, settings: TenantSettings) {
         let old = std::mem::replace(&mut self.record.settings, settings);
-        let TenantSettings { quotas, allow_private, clock, .. } = &self.record.settings;
-        let same_rights = *allow_private == old.allow_private && *clock == old.clock;
+        let TenantSettings { quotas, allow_private, clock, backends, .. } = &self.record.settings;
+        let same_rights =
+            (allow_private, clock, backends) == (&old.allow_private, &old.clock, &old.backends);
         let old = old.quotas;
         if quotas.connections != old.connections {
             self.share =
@@ -158,7 +163,7 @@ impl Tenant {
         let (old, new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
         if old != new {
             let routes = Arc::make_mut(&mut self.routes);
-            old.into_iter().for_each(|route| routes.remove(route));
+            old.into_iter().for_each(|route| routes.remove(route, name));
             new.into_iter().for_each(|route| routes.add(route, name));
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Actor, Target};
+use crate::cluster::Cluster;
 use crate::input;
 use crate::registry::code::Source;
 use crate::registry::records::{Bundle, FunctionRecord, Kept, Limits, Settings, Version};
@@ -45,6 +46,12 @@ impl AssetChange {
     }
 }
 
+impl Deploy {
+    fn uploads(&self) -> impl Iterator<Item = &Staged> {
+        self.artifact.iter().chain(self.assets.staged())
+    }
+}
+
 /// What a version needs before it may be committed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Needs {
@@ -68,6 +75,7 @@ impl Registry {
         deploy: Deploy,
     ) -> Result<(Arc<Function>, Version), Error> {
         let deploy = Arc::new(deploy);
+        self.cluster().map(Cluster::check).transpose()?;
         // While they are held, loading finds them unpacked.
         let (bundle, _assets) = match deploy.assets.staged() {
             Some(staged) => Some(self.unpack_staged(&deploy.target.tenant, staged).await?).unzip(),
@@ -86,6 +94,9 @@ impl Registry {
             let code =
                 deploy.target.code(needs.source, deploy.target.find(&self.catalog())?.1, &[]);
             self.load(&code, deploy.artifact.as_ref(), needs.memory_limit).await?;
+            for staged in deploy.uploads() {
+                self.share_artifact(staged).await?;
+            }
 
             let (deploy, loaded) = (deploy.clone(), [(Arc::new(version), code)]);
             let committed = self.commit(actor, move |draft| {
@@ -97,10 +108,7 @@ impl Registry {
                     ));
                 }
                 let function = draft.save(&deploy.target, record, Some(&version), &loaded)?;
-                for staged in deploy.artifact.iter().chain(deploy.assets.staged()) {
-                    draft.registry.artifacts.keep(staged)?;
-                    draft.loose.insert(staged.digest);
-                }
+                draft.arrivals.extend(deploy.uploads().cloned());
                 let detail = json!({
                     "version": version.number,
                     "digest": version.digest,

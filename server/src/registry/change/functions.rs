@@ -128,7 +128,7 @@ impl Registry {
             let (tenant, function) = target.existing(&draft.catalog)?;
             let mut record = function.record.clone();
             let detail = json!({"from": record.traffic, "to": traffic});
-            record.release(traffic);
+            record.release(traffic.clone());
             let function = draft.save(&target, record, None, &loaded)?;
             Ok((function, target.event("function.traffic", &tenant, detail)))
         })

@@ -16,7 +16,7 @@ use super::audit::{self, Event};
 use super::records::{Role, TokenRecord};
 use super::store::{Batch, View};
 use super::usage::Ledger;
-use super::{Catalog, Digest, Error, Keyring, Registry, Tenant, no_tenant};
+use super::{Catalog, Digest, Error, Function, Keyring, Registry, Staged, Tenant, no_tenant};
 use crate::name::Name;
 use crate::time::Time;
 
@@ -100,8 +100,10 @@ pub(super) struct Draft<'a> {
     view: View,
     batch: Batch,
     catalog: Catalog,
-    /// Artifacts that may be of no more use, once this change is made or has failed.
+    /// Artifacts that may be of no more use once it is made.
     loose: HashSet<Digest>,
+    /// Those that it is the first to need.
+    arrivals: Vec<Staged>,
 }
 
 impl Draft<'_> {
@@ -110,39 +112,69 @@ impl Draft<'_> {
     }
 }
 
+/// A change that is ready to be made.
+pub(super) struct Drafted {
+    pub batch: Batch,
+    pub catalog: Catalog,
+    pub event: Event,
+    pub loose: HashSet<Digest>,
+    pub arrivals: Vec<Staged>,
+    /// The number of its audit entry.
+    sequence: u64,
+}
+
+/// Drafts a change on the present records. In a cluster it is asked again if another node's comes first.
+pub(super) trait Change<T>: Fn(&mut Draft<'_>) -> Result<(T, Event), Error> {}
+
+impl<T, F: Fn(&mut Draft<'_>) -> Result<(T, Event), Error>> Change<T> for F {}
+
 impl Registry {
     pub(super) async fn commit<T: Send + 'static>(
         self: &Arc<Self>,
         actor: &Actor,
-        change: impl FnOnce(&mut Draft<'_>) -> Result<(T, Event), Error> + Send + 'static,
+        change: impl Fn(&mut Draft<'_>) -> Result<(T, Event), Error> + Send + Sync + 'static,
     ) -> Result<T, Error> {
         let actor = actor.clone();
-        self.blocking(move |registry| registry.commit_now(&actor, change)).await
+        match &self.replica {
+            Some(replica) => {
+                self.detached(replica.clone().commit(self.clone(), actor, change)).await
+            }
+            None => self.blocking(move |registry| registry.commit_now(&actor, &change)).await,
+        }
     }
 
-    fn commit_now<T>(
+    pub(super) fn draft<T>(
         &self,
+        writer: &mut Writer,
         actor: &Actor,
-        change: impl FnOnce(&mut Draft<'_>) -> Result<(T, Event), Error>,
-    ) -> Result<T, Error> {
-        let writer = &mut *self.settled_writer()?;
+        change: &impl Change<T>,
+    ) -> Result<(T, Drafted), Error> {
         let catalog = Catalog::clone(&self.catalog());
         actor.may_write(&catalog)?;
-        let (view, batch, loose) = (self.store.view()?, Batch::default(), HashSet::new());
+        let (view, (batch, loose, arrivals)) = (self.store.view()?, Default::default());
         let mut draft =
-            Draft { registry: self, keys: &mut writer.keys, view, batch, catalog, loose };
+            Draft { registry: self, keys: &mut writer.keys, view, batch, catalog, loose, arrivals };
         let (result, event) = change(&mut draft)?;
-        let Draft { view, mut batch, catalog, loose, .. } = draft;
+        let Draft { view, mut batch, catalog, loose, arrivals, .. } = draft;
         let sequence =
             audit::append(&view, &mut batch, actor, &event, self.config.retention.audit_entries)?;
-        drop(view);
+        Ok((result, Drafted { batch, catalog, event, loose, arrivals, sequence }))
+    }
 
+    fn commit_now<T>(&self, actor: &Actor, change: &impl Change<T>) -> Result<T, Error> {
+        let writer = &mut *self.settled_writer()?;
+        let (result, Drafted { batch, catalog, event, mut loose, arrivals, sequence }) =
+            self.draft(writer, actor, change)?;
+        for staged in arrivals {
+            self.artifacts.keep(&staged)?;
+            loose.insert(staged.digest);
+        }
         let written = self.store.write(&batch);
         writer.in_doubt = Some((sequence, catalog, event));
         let made = written.is_ok() || self.is_durable(sequence).unwrap_or(false);
         if let Some((_, catalog, event)) = writer.in_doubt.take_if(|_| made) {
             event.log(actor);
-            self.publish(writer, catalog, &event);
+            self.publish_own(writer, catalog, &event);
         }
         if made || self.settle(writer).is_ok() {
             self.remove_unused(writer, loose);
@@ -161,7 +193,7 @@ impl Registry {
         let Some((sequence, ..)) = writer.in_doubt else { return Ok(()) };
         let durable = self.is_durable(sequence)?;
         if let Some((_, catalog, event)) = writer.in_doubt.take().filter(|_| durable) {
-            self.publish(writer, catalog, &event);
+            self.publish_own(writer, catalog, &event);
         }
         Ok(())
     }
@@ -170,23 +202,37 @@ impl Registry {
         Ok(audit::sequence(&self.store.view()?)? == sequence)
     }
 
-    /// Switches every new request over at once, and then does what could not have been undone.
-    fn publish(&self, writer: &mut Writer, catalog: Catalog, event: &Event) {
+    /// Publishes a change that was made here.
+    pub(super) fn publish_own(&self, writer: &mut Writer, catalog: Catalog, event: &Event) {
+        let deleted = event.tenant.as_ref().filter(|(name, _)| !catalog.tenants.contains_key(name));
+        self.publish(writer, catalog, event.tenant.iter().map(|(name, _)| name));
+        deleted.inspect(|(_, id)| self.kv.purge(id));
+    }
+
+    /// Switches every new request over at once, and then does what could not have been undone. Only `tenants` differ.
+    pub(super) fn publish<'a>(
+        &self,
+        writer: &mut Writer,
+        catalog: Catalog,
+        tenants: impl IntoIterator<Item = &'a Name>,
+    ) {
         let new = Arc::new(catalog);
         let old = self.catalog.swap(new.clone());
-        let Some((name, _)) = &event.tenant else { return };
-        let (old, new) = (old.tenants.get(name), new.tenants.get(name));
-        if let (Some(old), None) = (old, new) {
-            self.kv.purge(&old.record.id);
-        }
-        if let Some(new) = new {
-            new.account.set_quota(new.record.settings.quota());
-            if old.is_none() {
-                writer.ledger.watch(new);
+        for name in tenants {
+            let (old, new) = (old.tenants.get(name), new.tenants.get(name));
+            if let Some(new) = new {
+                new.account.set_quota(new.record.settings.quota());
+                if old.is_none_or(|old| old.record.id != new.record.id) {
+                    writer.ledger.watch(new);
+                }
             }
+            let stays = |name: &Name, old: &Function| {
+                let new = new.and_then(|new| new.functions.get(name));
+                new.is_some_and(|new| Arc::ptr_eq(&new.state, &old.state))
+            };
+            let gone =
+                old.iter().flat_map(|old| &old.functions).filter(|(name, old)| !stays(name, old));
+            gone.for_each(|(_, function)| function.state.series.retire());
         }
-        let stays = |name: &Name| new.is_some_and(|new| new.functions.contains_key(name));
-        let gone = old.iter().flat_map(|old| &old.functions).filter(|(name, _)| !stays(name));
-        gone.for_each(|(_, function)| function.state.series.retire());
     }
 }

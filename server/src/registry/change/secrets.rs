@@ -7,8 +7,8 @@ use serde_json::json;
 use super::{Actor, Draft, Target};
 use crate::registry::audit::Event;
 use crate::registry::secrets::{Sealed, Secret, Secrets};
-use crate::registry::store::Table;
-use crate::registry::{Error, Registry};
+use crate::registry::store::{Table, node};
+use crate::registry::{Error, Keyring, Registry};
 use crate::time::Time;
 
 impl Registry {
@@ -25,9 +25,10 @@ impl Registry {
             let (mut all, place) =
                 (function.secrets.all().clone(), format!("{}/{name}", target.key()));
             let existed = all.remove(&name).is_some();
-            let action = match value.map(|(value, updated)| Secret { value, updated }) {
+            let action = match value.clone().map(|(value, updated)| Secret { value, updated }) {
                 Some(secret) => {
-                    draft.batch.put(Table::Secrets, &place, &draft.keys.seal(&place, &secret)?)?;
+                    let sealed = draft.sealing_keys()?.seal(&place, &secret)?;
+                    draft.batch.put(Table::Secrets, &place, &sealed)?;
                     all.insert(name.clone(), secret);
                     "secret.set"
                 }
@@ -52,10 +53,20 @@ impl Registry {
     }
 
     /// Returns the new key's id, and how many secrets it now seals. The key file gets it first, so
-    /// that a crash at any point leaves every secret readable.
+    /// that a crash at any point leaves every secret readable. A cluster makes no key, and moves to the first
+    /// that this node was given.
     pub async fn rotate_key(self: &Arc<Self>, actor: &Actor) -> Result<(String, usize), Error> {
         self.commit(actor, |draft| {
-            draft.keys.add_key().map_err(|error| Error::Conflict(format!("{error:#}")))?;
+            let (first, used) = (draft.keys.current(), draft.sealing_keys()?.current());
+            if draft.registry.replica.is_none() {
+                draft.keys.add_key().map_err(|error| Error::Conflict(format!("{error:#}")))?;
+            } else if first == used {
+                return Err(Error::Conflict(
+                    "a cluster makes no key by itself; first restart every node with the keys NEW,OLD".into(),
+                ));
+            } else {
+                draft.batch.put(Table::Meta, node::KEY, &first)?;
+            }
             draft.reseal()
         })
         .await
@@ -66,13 +77,21 @@ impl Registry {
         let current = self.writer.lock().keys.current();
         let mut secrets = self.store.view()?.scan::<Sealed>(Table::Secrets, "", None)?;
         if secrets.any(|entry| entry.is_ok_and(|(_, sealed)| Some(sealed.key) != current)) {
-            self.commit_now(&Actor::Server, |draft| draft.reseal())?;
+            self.commit_now(&Actor::Server, &|draft: &mut Draft<'_>| draft.reseal())?;
         }
         Ok(())
     }
 }
 
 impl Draft<'_> {
+    /// While nodes are restarted with a new key, all of them go on sealing with the old.
+    fn sealing_keys(&self) -> anyhow::Result<Keyring> {
+        match self.view.get::<String>(Table::Meta, node::KEY)? {
+            Some(id) => self.keys.preferring(&id),
+            None => Ok(self.keys.clone()),
+        }
+    }
+
     fn reseal(&mut self) -> Result<((String, usize), Event), Error> {
         let (key, mut count) = (self.keys.current().unwrap_or_default(), 0);
         for entry in self.view.scan(Table::Secrets, "", None)? {

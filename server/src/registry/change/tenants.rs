@@ -14,11 +14,14 @@ use crate::registry::store::Table;
 use crate::registry::{Catalog, Error, Registry, Tenant, no_tenant};
 use crate::time::Time;
 
+#[derive(Clone)]
 pub enum TenantChange {
     /// All the settings. What is left out gets its default, except that a suspension stays.
     Put(Value),
     /// A JSON merge patch of them.
     Patch(Value),
+    /// The defaults, unless another node has just made it.
+    Ensure,
 }
 
 impl Registry {
@@ -32,7 +35,7 @@ impl Registry {
     ) -> Result<(Arc<Tenant>, bool), Error> {
         self.commit(actor, move |draft| {
             let old = draft.catalog.tenants.get(&name).map(|old| old.record.settings.clone());
-            let settings = settings(&name, old.as_ref(), change)?;
+            let settings = settings(&name, old.as_ref(), change.clone())?;
             check_domains(&draft.catalog, &name, &settings)?;
             let fresh =
                 TenantRecord { id: random_id(), created: Time::now(), settings: settings.clone() };
@@ -150,6 +153,7 @@ fn settings(
             }
             value
         }
+        TenantChange::Ensure => return Ok(old.cloned().unwrap_or_default()),
         TenantChange::Patch(patch) => {
             let mut value = json!(old.ok_or_else(|| no_tenant(name))?);
             json_patch::merge(&mut value, &patch);

@@ -38,7 +38,7 @@ impl Registry {
             let event = draft.token_event("token.create", &record)?;
             draft.batch.put(Table::Tokens, &record.id, &record)?;
             Arc::make_mut(&mut draft.catalog.tokens).insert(hash, record.clone());
-            Ok(((token, record), event))
+            Ok(((token.clone(), record.clone()), event))
         })
         .await
     }

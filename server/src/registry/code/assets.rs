@@ -67,13 +67,13 @@ impl Registry {
             return Ok(assets);
         }
         let turn = self.unpacks.clone().acquire_owned().await;
+        let (archive, most_mib) = match upload {
+            Some(archive) => (archive, self.config.limits.assets_mib),
+            // They were within the limit when they were deployed, and it may have been lowered since.
+            None => (self.stored_artifact(digest).await?, MAX_MIB),
+        };
         self.blocking(move |registry| {
             let (_turn, folder) = (turn, &registry.artifacts.0);
-            let (archive, most_mib) = match upload {
-                Some(archive) => (archive, registry.config.limits.assets_mib),
-                // They were within the limit when they were deployed, and it may have been lowered since.
-                None => (registry.artifacts.open(digest)?, MAX_MIB),
-            };
             let locker = locker.open(&folder.unpacked()).map_err(anyhow::Error::from)?;
             let made = Assets::unpack(archive, &locker, (most_mib as u64) << 20);
             match made.and_then(|assets| Ok(folder.check_room(0).map(|()| assets)?)) {

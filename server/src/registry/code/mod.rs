@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use berth_sandbox::{ErrorKind, Failure, Program, Refusal};
 use berth_system::files::Assets;
+use parking_lot::Mutex;
 
 pub(super) use self::assets::{MAX_UNPACKS, Unpacked, clear_unpacked};
 pub(super) use self::resident::Resident;
@@ -70,6 +71,8 @@ pub struct Code {
     used: AtomicBool,
     /// Held while loading. It has the time at which a request last failed to.
     loading: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    /// Why it last could not be loaded or compiled.
+    failure: Mutex<Option<String>>,
 }
 
 impl Code {
@@ -80,6 +83,7 @@ impl Code {
             loaded: None.into(),
             used: false.into(),
             loading: Default::default(),
+            failure: Mutex::default(),
         })
     }
 
@@ -110,6 +114,7 @@ impl Registry {
                     registry.load_locked(&release.code, None, usize::MAX).await,
                     &release.function,
                 );
+                *release.code.failure.lock() = loaded.as_ref().err().map(Error::to_string);
                 if let Err(error) = &loaded {
                     tracing::error!(tenant = %function.tenant, function = %function.name, error = error.to_string(), "cannot load");
                     *failed = Some(Instant::now());
@@ -147,12 +152,7 @@ impl Registry {
             None | Some(Err(Refusal::Host(_))) => {
                 let artifact = match staged {
                     Some(staged) => Artifact::Staged(staged.open().map_err(anyhow::Error::from)?),
-                    None => Artifact::Stored(
-                        self.blocking(move |registry| {
-                            Ok(registry.artifacts.open(source.digest)?)
-                        })
-                        .await?,
-                    ),
+                    None => Artifact::Stored(self.stored_artifact(source.digest).await?),
                 };
                 self.compile(code, key, artifact, memory_limit).await?
             }
@@ -217,6 +217,17 @@ impl Registry {
         let backend = self.backends.get(source.backend).map_err(Refusal::Artifact)?;
         let program = backend.load(self.compiler.admit(compiled)?, memory_limit)?;
         Ok(Loaded { program, verification: compiled.verification.clone(), assets: None })
+    }
+
+    /// Whether a request for it would not have to wait for the compiler. An error says why it cannot be served.
+    pub(super) fn is_compiled(&self, code: &Code) -> Result<bool, String> {
+        let key = self.cache_key(code.source).map_err(|refusal| refusal.to_string())?;
+        let failure = code.failure.lock().clone();
+        if code.loaded().is_some() {
+            Ok(true)
+        } else {
+            failure.map_or_else(|| Ok(self.cache.has(key)), Err)
+        }
     }
 
     pub(super) fn cache_key(&self, source: Source) -> Result<Key, Refusal> {

@@ -15,7 +15,15 @@ use crate::time::Time;
 pub struct Backlog {
     /// Those that readiness waits for.
     pub recent: Vec<Weak<Release>>,
+    /// It waits for these too: a node that has just joined cannot tell which are in use.
+    pub unknown: Vec<Weak<Release>>,
     pub rest: Vec<Weak<Release>>,
+}
+
+impl Backlog {
+    pub fn is_ready(&self) -> bool {
+        self.recent.is_empty() && self.unknown.is_empty()
+    }
 }
 
 impl Registry {
@@ -38,8 +46,9 @@ impl Registry {
         let mut backlog = Backlog::default();
         for (activity, release) in missing {
             let recent = now.since(activity.last) < Duration::from_secs(self.config.code.recent_s);
-            if recent { &mut backlog.recent } else { &mut backlog.rest }
-                .push(Arc::downgrade(release));
+            let other =
+                if self.has_just_joined() { &mut backlog.unknown } else { &mut backlog.rest };
+            if recent { &mut backlog.recent } else { other }.push(Arc::downgrade(release));
         }
         Ok(backlog)
     }
@@ -48,26 +57,31 @@ impl Registry {
     /// logged. Only with `keep` do they stay loaded.
     pub async fn warm(self: &Arc<Self>, releases: Vec<Weak<Release>>, keep: bool) {
         for release in releases.iter().filter_map(Weak::upgrade) {
-            let (function, source) = (&release.function, release.code.source);
+            let function = &release.function;
             tracing::info!(tenant = %function.tenant, function = %function.name, "recompiling");
-            if keep {
-                drop(self.load_release(&release).await);
-                continue;
-            }
-            let _loading = release.code.loading.lock().await;
-            let compiled = async {
-                let key = self.cache_key(source)?;
-                if !self.cache.has(key) {
-                    let artifact = self
-                        .blocking(move |registry| Ok(registry.artifacts.open(source.digest)?));
-                    self.compile(&release.code, key, Artifact::Stored(artifact.await?), usize::MAX)
-                        .await?;
-                }
-                Ok::<_, crate::registry::Error>(())
-            };
-            if let Err(error) = compiled.await {
-                tracing::error!(tenant = %function.tenant, function = %function.name, error = error.to_string(), "cannot recompile");
-            }
+            self.prepare(&release, keep).await;
         }
+    }
+
+    /// Compiles a release that has not been. A failure is logged.
+    pub(in crate::registry) async fn prepare(self: &Arc<Self>, release: &Arc<Release>, keep: bool) {
+        if keep {
+            return drop(self.load_release(release).await);
+        }
+        let (function, source) = (&release.function, release.code.source);
+        let _loading = release.code.loading.lock().await;
+        let compiled = async {
+            let key = self.cache_key(source)?;
+            if !self.cache.has(key) {
+                let artifact = Artifact::Stored(self.stored_artifact(source.digest).await?);
+                self.compile(&release.code, key, artifact, usize::MAX).await?;
+            }
+            Ok::<_, crate::registry::Error>(())
+        };
+        let failure = compiled.await.err().map(|error| error.to_string());
+        if let Some(error) = &failure {
+            tracing::error!(tenant = %function.tenant, function = %function.name, error, "cannot recompile");
+        }
+        *release.code.failure.lock() = failure;
     }
 }

@@ -18,6 +18,10 @@ impl Digest {
         Sha256::new_with_prefix(bytes).into()
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }

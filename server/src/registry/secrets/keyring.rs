@@ -4,7 +4,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use hex::FromHex;
@@ -62,6 +62,37 @@ impl Keyring {
         self.keys.first().map(id)
     }
 
+    /// A node of a cluster makes no key.
+    pub fn check_given(&self) -> Result<()> {
+        ensure!(
+            !self.keys.is_empty(),
+            "every node of a cluster needs the same secrets key, which NATS never holds; make one with \
+             `openssl rand -hex 32`, and give it in {VARIABLE} or secrets.key_file"
+        );
+        Ok(())
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.keys.iter().map(id).collect()
+    }
+
+    /// The same keys, sealing with the one that has this id.
+    pub fn preferring(&self, wanted: &str) -> Result<Self> {
+        let mut keys = self.keys.clone();
+        let place = keys.iter().position(|key| id(key) == wanted).with_context(|| {
+            format!(
+                "the cluster's secrets key has the id {wanted}, and is not in {}",
+                self.source()
+            )
+        })?;
+        keys.swap(0, place);
+        Ok(Self { keys, file: self.file.clone() })
+    }
+
+    fn source(&self) -> String {
+        self.file.as_ref().map_or(VARIABLE.into(), |file| file.display().to_string())
+    }
+
     /// Puts a new key first, once the file has it.
     pub fn add_key(&mut self) -> Result<()> {
         let file = self.file.as_ref().with_context(|| {
@@ -100,7 +131,7 @@ impl Keyring {
 
     pub fn open(&self, place: &str, sealed: &Sealed) -> Result<Secret> {
         let key = self.keys.iter().find(|key| id(key) == sealed.key).with_context(|| {
-            let source = self.file.as_ref().map_or(VARIABLE.into(), |file| file.display().to_string());
+            let source = self.source();
             format!("the secret {place} is sealed with the key whose id is {}, which is not in {source}", sealed.key)
         })?;
         let open = || {

@@ -15,7 +15,7 @@ const MAX_SECRETS: usize = 256;
 const MAX_NAME_BYTES: usize = 128;
 
 /// Neither this nor [`Secrets`] can be printed or serialised.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret {
     pub value: String,
     pub updated: Time,

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use sha2::{Digest as _, Sha256};
@@ -24,8 +25,9 @@ pub struct Upload {
 }
 
 /// An artifact that is whole and on disk, but that no version has yet. Dropping it removes the file.
+#[derive(Clone)]
 pub struct Staged {
-    path: TempPath,
+    path: Arc<TempPath>,
     pub digest: Digest,
     pub size: usize,
 }
@@ -45,19 +47,23 @@ impl Upload {
             .and(self.file.sync_all().await)
             .context("cannot store the artifact")?;
         self.folder.check_room(0).context("cannot store the artifact")?;
-        Ok(Staged { path: self.path, digest: self.hasher.into(), size: self.size })
+        Ok(Staged { path: self.path.into(), digest: self.hasher.into(), size: self.size })
     }
 }
 
 impl Staged {
     pub fn open(&self) -> io::Result<File> {
-        File::open(&self.path)
+        File::open(&*self.path)
     }
 }
 
 impl Artifacts {
     pub fn path(&self, digest: Digest) -> PathBuf {
         self.0.artifacts().join(digest.hex())
+    }
+
+    pub fn has(&self, digest: Digest) -> bool {
+        self.path(digest).exists()
     }
 
     pub fn upload(&self) -> anyhow::Result<Upload> {
@@ -74,7 +80,7 @@ impl Artifacts {
     /// Replaces any file of the same digest, so that a redeploy mends a damaged one. Blocks.
     pub fn keep(&self, staged: &Staged) -> anyhow::Result<()> {
         let path = self.path(staged.digest);
-        fs::rename(&staged.path, &path)
+        fs::rename(&*staged.path, &path)
             .and_then(|()| sync_parent(&path))
             .context("cannot store the artifact")
     }

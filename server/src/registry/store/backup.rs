@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Artifacts, Batch, FORMAT, Store, Table, View, entries};
+use super::{Artifacts, Batch, FORMAT, Store, Table, View, entries, node};
 use crate::folder::{Folder, sync_parent};
-use crate::kv::{Database, Snapshot};
+use crate::kv::Database;
 use crate::registry::Digest;
 use crate::registry::records::{FunctionRecord, Kept};
 use crate::registry::secrets::{Keyring, Sealed};
@@ -78,10 +78,19 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// The caller keeps the artifacts that `view` refers to from being removed meanwhile.
+/// Visits each path of the key-value stores, with its value.
+pub type Entries<'a> =
+    Box<dyn FnOnce(&mut dyn FnMut(&str, &[u8]) -> Result<()>) -> Result<()> + 'a>;
+
+/// Keys and values.
+pub type Records<'a> = Box<dyn Iterator<Item = Result<(String, Value)>> + 'a>;
+
+/// The caller keeps the artifacts that `view` refers to from being removed meanwhile. A node gives its
+/// cluster's `usage`, so that the backup is that of a single server.
 pub(in crate::registry) fn write(
     view: View,
-    kv: Snapshot,
+    mut usage: Option<Records<'_>>,
+    kv: Entries<'_>,
     artifacts: &Artifacts,
     output: impl Write,
 ) -> Result<()> {
@@ -89,7 +98,13 @@ pub(in crate::registry) fn write(
     let mut writer = Writer { archive: tar::Builder::new(output), hasher: Sha256::new(), created };
     writer.add_bytes(HEAD, &serde_json::to_vec(&Head { format: FORMAT, created })?)?;
     for (table, name) in Table::ALL {
-        let (mut records, mut parts) = (view.scan::<Value>(table, "", None)?.peekable(), 0);
+        let own: Records<'_> = Box::new(view.scan(table, "", None)?);
+        let is_of_node = |record: &Result<(String, Value)>| {
+            table == Table::Meta
+                && record.as_ref().is_ok_and(|(key, _)| node::ALL.contains(&&**key))
+        };
+        let records = usage.take_if(|_| table == Table::Usage).unwrap_or(own);
+        let (mut records, mut parts) = (records.filter(|record| !is_of_node(record)).peekable(), 0);
         while records.peek().is_some() {
             let mut part = Vec::new();
             while let Some(record) = records.next_if(|_| part.len() < PART_BYTES) {

@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use crate::kv::Snapshot;
+use super::backup::Entries;
 
 /// Hands `emit` each part of about `part_bytes`, numbered from 1.
 pub(super) fn write(
-    kv: Snapshot,
+    kv: Entries<'_>,
     part_bytes: usize,
     mut emit: impl FnMut(u64, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let (mut part, mut parts) = (Vec::new(), 1);
-    kv.each(|path, value| {
+    kv(&mut |path, value| {
         for field in [path.as_bytes(), value] {
             part.extend(u32::try_from(field.len())?.to_le_bytes());
             part.extend_from_slice(field);

@@ -3,6 +3,7 @@
 
 mod artifacts;
 pub mod backup;
+mod batch;
 mod entries;
 
 use std::fs::File;
@@ -18,6 +19,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::artifacts::{Artifacts, Staged, Upload};
+pub use self::batch::Batch;
+use self::batch::Write;
 use crate::folder::sync_parent;
 use crate::name::Name;
 
@@ -60,6 +63,20 @@ impl Table {
     }
 }
 
+/// The keys in [`Table::Meta`] that only a node of a cluster has.
+pub mod node {
+    /// Its id.
+    pub const ID: &str = "node";
+    /// How far its records follow the cluster's log.
+    pub const POSITION: &str = "position";
+    /// The id of the key with which the whole cluster seals secrets.
+    pub const KEY: &str = "key";
+    /// The first hour whose usage NATS may not have yet.
+    pub const UNSENT: &str = "unsent";
+
+    pub const ALL: [&str; 4] = [ID, POSITION, KEY, UNSENT];
+}
+
 /// The key of a function, under which are those of its versions and secrets.
 pub fn function_key(tenant: &Name, function: &Name) -> String {
     format!("{tenant}/{function}")
@@ -78,37 +95,6 @@ pub fn number_of(key: &str) -> u64 {
 /// Above every key that begins with `prefix`, since keys are ASCII.
 fn end_of(prefix: &str) -> String {
     format!("{prefix}\u{80}")
-}
-
-/// Changes that are made all together or not at all, in order.
-#[derive(Default)]
-pub struct Batch(Vec<(Table, String, Write)>);
-
-enum Write {
-    Put(String),
-    DeleteUpTo(String),
-}
-
-impl Batch {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn put(
-        &mut self,
-        table: Table,
-        key: impl Into<String>,
-        value: &impl Serialize,
-    ) -> anyhow::Result<()> {
-        self.0.push((table, key.into(), Write::Put(serde_json::to_string(value)?)));
-        Ok(())
-    }
-
-    /// Deletes `key`, and every key that continues it with a slash.
-    pub fn delete(&mut self, table: Table, key: &str) {
-        self.0.push((table, key.to_owned(), Write::DeleteUpTo(format!("{key}\0"))));
-        self.0.push((table, format!("{key}/"), Write::DeleteUpTo(end_of(&format!("{key}/")))));
-    }
 }
 
 pub struct Store {

@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::net::SocketAddr;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{PATIENCE, Server, eventually, within};
+use super::{Nats, PATIENCE, Server, eventually, within};
 use crate::matrix::Target;
 
 pub const BERTH: &str = env!("CARGO_BIN_EXE_berth");
+
+/// The cache file of the built-in hello, by backend. Later servers are handed a copy, as they are of the probe's.
+static HELLOS: Mutex<BTreeMap<String, (OsString, Vec<u8>)>> = Mutex::new(BTreeMap::new());
 
 /// The binary, with `home` for all its state and nothing from the environment of the tests.
 pub fn berth(home: &Path) -> Command {
@@ -53,6 +57,7 @@ pub struct Launch {
     arguments: Vec<OsString>,
     variables: BTreeMap<&'static str, String>,
     pub(super) target: Option<Target>,
+    nats: Option<Arc<Nats>>,
 }
 
 impl Launch {
@@ -65,6 +70,7 @@ impl Launch {
             arguments: Vec::new(),
             variables: BTreeMap::new(),
             target: None,
+            nats: None,
         };
         // A busy test machine is not an overloaded server.
         launch.set("workers", 2).set("scheduler.queue_ms", 50_000)
@@ -73,6 +79,12 @@ impl Launch {
     pub fn target(mut self, target: Target) -> Self {
         self.target = Some(target);
         self.set("backend", target.backend)
+    }
+
+    /// The servers then run for as long as this can be started.
+    pub(super) fn keeping(mut self, nats: Arc<Nats>) -> Self {
+        self.nats = Some(nats);
+        self
     }
 
     /// Starts it with `program` in place of [`berth`].
@@ -124,6 +136,13 @@ impl Launch {
     }
 
     pub fn try_start(self) -> Result<Server, String> {
+        let hello = self.kind_of_hello();
+        let known = hello.as_ref().and_then(|kind| HELLOS.lock().unwrap().get(kind).cloned());
+        if let Some((name, bytes)) = &known {
+            let cache = self.data().join("cache");
+            DirBuilder::new().recursive(true).mode(0o700).create(&cache).unwrap();
+            fs::write(cache.join(name), bytes).unwrap();
+        }
         let mut process = Process(self.command().spawn().unwrap());
         let (mut ready, mut exit) = (None, None);
         eventually("the server is ready or has exited", || {
@@ -140,6 +159,10 @@ impl Launch {
             assert!(failed && !log.contains("panicked"), "the server ended with {exit:?}:\n{log}");
             return Err(log);
         };
+        let cached = || fs::read_dir(self.data().join("cache")).unwrap().flatten().next();
+        if let Some((kind, file)) = hello.filter(|_| known.is_none()).zip(cached()) {
+            HELLOS.lock().unwrap().insert(kind, (file.file_name(), fs::read(file.path()).unwrap()));
+        }
         let token = (self.variables.get("BERTH_ADMIN_TOKEN").cloned())
             .unwrap_or_else(|| fs::read_to_string(self.data().join("admin.token")).unwrap());
         Ok(Server {
@@ -151,15 +174,25 @@ impl Launch {
         })
     }
 
+    /// What the hello's code depends on, for the first start of a server from the matrix.
+    fn kind_of_hello(&self) -> Option<String> {
+        let is_usual = self.arguments.is_empty() && self.file.is_none() && !self.data().exists();
+        let backend = self.target.filter(|_| is_usual)?.backend;
+        let bears = |key: &&&str| key.starts_with("compile.") || **key == "pool.without";
+        self.settings.keys().find(bears).is_none().then(|| backend.to_owned())
+    }
+
     fn command(&self) -> Command {
         let lines = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n"));
         let text = self.file.clone().unwrap_or_else(|| lines.collect::<String>().into());
         fs::write(self.home().join("berth.toml"), text).unwrap();
 
         let mut command = (self.program)(self.home());
-        command.args(["serve", "--config", "berth.toml", "--admin", "127.0.0.1:0"]);
-        if !self.arguments.iter().any(|argument| argument == "--addr") {
-            command.args(["--listen", "127.0.0.1:0"]);
+        command.args(["serve", "--config", "berth.toml"]);
+        for (given, flag) in [("--addr", "--listen"), ("--admin", "--admin")] {
+            if !self.arguments.iter().any(|argument| argument == given) {
+                command.args([flag, "127.0.0.1:0"]);
+            }
         }
         command.arg("--data").arg(self.data()).args(&self.arguments).envs(&self.variables);
         command.stdout(File::create(self.home().join("stdout")).unwrap());

@@ -8,6 +8,7 @@ mod function;
 pub mod guests;
 mod inspect;
 mod launch;
+mod nats;
 mod prometheus;
 mod response;
 mod server;
@@ -28,6 +29,7 @@ pub use collector::Collector;
 pub use function::{Function, Held};
 pub use inspect::Inspected;
 pub use launch::{BERTH, Launch, Output, Process, berth, berth_at, run, tethered};
+pub use nats::{Cable, KEY, Nats, own_address};
 pub use response::Response;
 pub use server::{Server, multipart};
 pub use site::{PROBE_HOST, Protocol, curl};
@@ -50,7 +52,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
 }
 
 #[track_caller]
-fn within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+pub fn within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + patience;
     while !holds() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");

@@ -207,16 +207,18 @@ impl Server {
 
     /// Its tenants' live processes, each with the tenant's name.
     pub fn processes(&self) -> Vec<(u32, String)> {
+        self.children(berth_process::COMMAND)
+    }
+
+    /// Those that run this hidden command, each with its second argument.
+    pub fn children(&self, command: &str) -> Vec<(u32, String)> {
         let of_ours = |entry: fs::DirEntry| {
             let status = fs::read_to_string(entry.path().join("status")).ok()?;
             status.contains(&format!("\nPPid:\t{}\n", self.pid())).then_some(())?;
             let words = fs::read_to_string(entry.path().join("cmdline")).ok()?;
-            let [_, berth_process::COMMAND, _, tenant, ..] =
-                words.split('\0').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            Some((entry.file_name().to_str()?.parse().ok()?, tenant.to_owned()))
+            let words = Vec::from_iter(words.split('\0'));
+            let argument = words.get(3).filter(|_| words[1] == command)?;
+            Some((entry.file_name().to_str()?.parse().ok()?, (*argument).to_owned()))
         };
         fs::read_dir("/proc").unwrap().flatten().filter_map(of_ours).collect()
     }

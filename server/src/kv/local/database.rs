@@ -83,7 +83,7 @@ impl Database {
         }
     }
 
-    pub(super) fn snapshot(&self) -> Result<Snapshot> {
+    pub fn snapshot(&self) -> Result<Snapshot> {
         let read = self.database()?.begin_read()?;
         Ok(Snapshot { entries: read.open_table(ENTRIES)?, usage: read.open_table(USAGE)? })
     }
