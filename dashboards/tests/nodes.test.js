@@ -74,7 +74,6 @@ test("nodes, their merged latency and their logs show, and so does a death", {
       ["guard", "0%"],
     ],
   );
-  if (process.env.BERTH_SCREENSHOT) await page.screenshot({ path: process.env.BERTH_SCREENSHOT });
 
   await west.kill();
   await skipToNextPoll(page);
