@@ -6,7 +6,6 @@ use anyhow::{Result, anyhow, ensure};
 use http::Method;
 use serde_json::Value;
 
-use super::throughput::{Contender, Load, alternate};
 use crate::bench::Bench;
 use crate::guests::{Workload, novel};
 use crate::host::CoreSet;
@@ -117,14 +116,7 @@ fn storage(bench: &Bench, all: &[Berth]) -> Result<Table> {
                 let targets =
                     Vec::from_iter(nodes.iter().map(|node| node.endpoint("tenant").call(&call)));
                 let began = Instant::now();
-                std::thread::scope(|scope| {
-                    let ask =
-                        |target| scope.spawn(move || Clients::connect(target, 1)?.time_one_each());
-                    let asking = Vec::from_iter(targets.iter().map(ask));
-                    asking.into_iter().try_for_each(|one| {
-                        one.join().map_err(|_| anyhow!("a client panicked"))?.map(drop)
-                    })
-                })?;
+                at_once(&targets, |target| Clients::connect(target, 1)?.time_one_each())?;
                 rates.push((OPERATIONS * nodes.len()) as f64 / began.elapsed().as_secs_f64());
             }
             table.push(
@@ -141,28 +133,66 @@ fn storage(bench: &Bench, all: &[Berth]) -> Result<Table> {
     Ok(table)
 }
 
+/// The two are loaded at the same time. A machine's speed can drift between turns by more than they differ.
 fn throughput(bench: &Bench, nats: &Nats) -> Result<Table> {
-    let mut table = Table::new("Hellos on one core, as a node and as a single server");
-    let (hello, wrk, cores) =
-        (Workload::HELLO.required(bench)?, Wrk::find(bench)?, bench.cores.server(1));
-    let mut all = nodes(bench, nats, "pinned", cores)?;
+    let mut table = Table::new("Hellos from a single server and a node, which share one core");
+    let (hello, cores) = (Workload::HELLO.required(bench)?, bench.cores.server(1));
+    let all = nodes(bench, nats, "pinned", cores)?;
     let single = Berth::start(bench, BerthOptions { cores, backend: None, settings: &[] })?;
-    let mut contenders = Vec::new();
-    for (name, berth) in [("single", single), ("node", all.remove(0))] {
+    let mut loads = Vec::new();
+    for berth in [&single, &all[0]] {
         let target = berth.deploy("tenant", 1, hello.artifact()?)?.call(&hello.call);
-        contenders.push(Contender::new(name, berth.server, target));
+        loads.push((Wrk::find(bench)?, target));
     }
     await_rollout(&all[0])?;
-    alternate(
-        bench,
-        &Load::Closed(&wrk, hello.connections),
-        "cluster",
-        &mut contenders,
-        bench.rounds_or(15),
-    )?;
-    for contender in &contenders {
-        table.push(contender.describe(Row::default(), &[("vs_single", Some(&contenders[0]))]));
+
+    let (duration, rounds) = (bench.duration_or(2), bench.rounds_or(15));
+    let cpu = || anyhow::Ok([single.server.usage()?.cpu, all[0].server.usage()?.cpu]);
+    let mut measured = Vec::new();
+    // The first round warms up.
+    for round in 0..=rounds {
+        bench.progress(format_args!("cluster: hellos, round {round}/{rounds}"));
+        let before = cpu()?;
+        let runs = at_once(&loads, |(wrk, target)| {
+            wrk.run(std::slice::from_ref(target), hello.connections, duration)
+        })?;
+        let after = cpu()?;
+        ensure!(runs.iter().all(|run| run.tally.wrong == 0), "a hello was answered wrongly");
+        measured.push([0, 1].map(|which| Round {
+            rate: runs[which].throughput,
+            cpu_us: after[which].saturating_sub(before[which]).as_secs_f64() * 1e6
+                / runs[which].tally.ok as f64,
+        }));
     }
-    table.note("NATS and the two other nodes run meanwhile, during the rounds of both.");
+    for (which, name) in ["single", "node"].into_iter().enumerate() {
+        let each = |figure: &dyn Fn(&Round, &Round) -> f64| {
+            Samples::of(&measured[1..], |pair| figure(&pair[which], &pair[0]))
+        };
+        table.push(
+            Row::default()
+                .text("server", name)
+                .median("requests_per_s", each(&|own, _| own.rate))
+                .median("vs_single", each(&|own, single| own.rate / single.rate))
+                .median("cpu_us", each(&|own, _| own.cpu_us))
+                .median("cpu_vs_single", each(&|own, single| own.cpu_us / single.cpu_us)),
+        );
+    }
+    table.note("Ratios are taken within each round. CPU time counts all of a server's threads. NATS and two other nodes run meanwhile.");
     Ok(table)
+}
+
+/// How one server did in one round.
+struct Round {
+    rate: f64,
+    cpu_us: f64,
+}
+
+fn at_once<T: Sync, R: Send>(each: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(each.iter().map(|one| scope.spawn(|| work(one))));
+        threads
+            .into_iter()
+            .map(|one| one.join().map_err(|_| anyhow!("a client panicked"))?)
+            .collect()
+    })
 }
