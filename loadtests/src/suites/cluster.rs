@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use http::Method;
 use serde_json::Value;
 
+use super::threads::at_once;
 use crate::bench::Bench;
 use crate::guests::{Workload, novel};
 use crate::host::CoreSet;
@@ -185,14 +186,4 @@ fn throughput(bench: &Bench, nats: &Nats) -> Result<Table> {
 struct Round {
     rate: f64,
     cpu_us: f64,
-}
-
-fn at_once<T: Sync, R: Send>(each: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(each.iter().map(|one| scope.spawn(|| work(one))));
-        threads
-            .into_iter()
-            .map(|one| one.join().map_err(|_| anyhow!("a client panicked"))?)
-            .collect()
-    })
 }

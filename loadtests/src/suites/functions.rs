@@ -5,8 +5,9 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
+use super::threads::at_once;
 use super::throughput::{Contender, Load, alternate};
 use crate::bench::Bench;
 use crate::guests::{BUILT_IN_ANSWER, Workload, variant};
@@ -66,13 +67,7 @@ impl Fleet {
                     },
                 )
             };
-            std::thread::scope(|scope| {
-                let running: Vec<_> =
-                    (0..threads).map(|thread| scope.spawn(move || deploy(thread))).collect();
-                running.into_iter().try_for_each(|thread| {
-                    thread.join().map_err(|_| anyhow!("a deploy panicked"))?
-                })
-            })?;
+            at_once(0..threads, deploy)?;
         }
         Ok(())
     }

@@ -24,6 +24,7 @@ mod percentiles;
 mod services;
 mod sweep;
 mod teardown;
+mod threads;
 mod throughput;
 mod transitions;
 mod verify;
