@@ -7,6 +7,7 @@ use rustix::process::{PidfdFlags, Resource, getpid, getrlimit, pidfd_open};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::pagemap::Pagemap;
+use crate::sys::remap::Remapping;
 use crate::sys::{advise, faults};
 use crate::{Budget, Claim, Error, Key};
 
@@ -52,6 +53,7 @@ pub struct Kernel {
     mappings: Arc<Budget>,
     /// For images.
     descriptors: Arc<Budget>,
+    remapping: Remapping,
 }
 
 impl Kernel {
@@ -94,6 +96,7 @@ impl Kernel {
             keys: if wanted(Feature::ProtectionKeys) { Key::all() } else { &[] },
             mappings: Budget::new(mappings),
             descriptors: Budget::new(descriptors / 4),
+            remapping: Remapping::default(),
         })
     }
 
@@ -132,6 +135,10 @@ impl Kernel {
     pub(crate) fn image_file(&self) -> Result<[Claim; 2], Error> {
         let descriptor = self.descriptors.claim(1).ok_or(Error::Descriptors)?;
         Ok([descriptor, self.mappings.claim(1).ok_or(Error::Mappings)?])
+    }
+
+    pub(crate) fn remapping(&self) -> &Remapping {
+        &self.remapping
     }
 
     pub(crate) fn pagemap(&self) -> Option<&Pagemap> {

@@ -42,6 +42,8 @@ pub(crate) struct Ledger {
     warm: BTreeMap<Owner, VecDeque<Warm>>,
     dirty: Vec<Extent>,
     dirty_bytes: usize,
+    /// Those that a failed call has left in an unknown state.
+    broken: Vec<Extent>,
     batch: usize,
     kept: Arc<Budget>,
     stats: Stats,
@@ -55,6 +57,7 @@ impl Ledger {
             warm: BTreeMap::new(),
             dirty: Vec::new(),
             dirty_bytes: 0,
+            broken: Vec::new(),
             batch: options.batch,
             kept: options.kept.clone(),
             stats: Stats::default(),
@@ -63,7 +66,7 @@ impl Ledger {
 
     pub fn stats(&self) -> Stats {
         Stats {
-            dirty: self.dirty.len(),
+            dirty: self.dirty.len() + self.broken.len(),
             free: self.free.len() + self.untouched.len(),
             ..self.stats
         }
@@ -85,9 +88,13 @@ impl Ledger {
         if let Some(extent) = self.free.pop() {
             return Ok(extent);
         }
+        // Before a new one is taken, or a kernel that keeps failing would have them all broken in turn.
+        if let Some(extent) = self.mend_one()? {
+            return Ok(extent);
+        }
         match self.untouched.claim() {
             None | Some(Err(Error::Mappings)) => {}
-            Some(claimed) => return claimed.inspect_err(|_| self.stats.retired += 1),
+            Some(claimed) => return claimed,
         }
         self.make_free();
         self.free.pop().ok_or(Error::Exhausted)
@@ -150,10 +157,10 @@ impl Ledger {
         self.free.push(extent);
     }
 
-    /// Takes back a slot that nobody may ever use.
+    /// Takes back a slot on which a call has failed.
     pub fn put_broken(&mut self, extent: Extent) {
         self.stats.busy -= 1;
-        self.retire(extent);
+        self.set_aside(extent);
     }
 
     /// Does one short piece of upkeep, and says whether there may be more: tears down a batch of the
@@ -170,16 +177,20 @@ impl Ledger {
         }
         self.warm.retain(|_, list| !list.is_empty());
         self.flush();
-        self.vacate_one()
+        match self.mend_one() {
+            Ok(Some(mended)) => self.free.push(mended),
+            Ok(None) => return self.vacate_one(),
+            Err(_) => return false,
+        }
+        true
     }
 
     fn vacate_one(&mut self) -> bool {
-        let Some(at) = self.free.iter().position(Extent::is_occupied) else {
-            return false;
-        };
+        let found = self.free.iter().position(Extent::is_occupied);
+        let Some(at) = found.filter(|&at| self.free[at].can_remap()) else { return false };
         if self.free[at].vacate().is_err() {
             let broken = self.free.remove(at);
-            self.retire(broken);
+            self.set_aside(broken);
         }
         true
     }
@@ -214,12 +225,27 @@ impl Ledger {
             self.free.extend(self.dirty.drain(..).rev());
             self.free.sort_by_key(|extent| std::cmp::Reverse(extent.index()));
         } else {
-            std::mem::take(&mut self.dirty).into_iter().for_each(|extent| self.retire(extent));
+            std::mem::take(&mut self.dirty).into_iter().for_each(|extent| self.set_aside(extent));
         }
     }
 
-    fn retire(&mut self, extent: Extent) {
-        self.stats.retired += 1;
-        extent.retire();
+    fn mend_one(&mut self) -> Result<Option<Extent>, Error> {
+        let Some(mut extent) = self.broken.pop() else { return Ok(None) };
+        match extent.mend() {
+            Ok(()) => Ok(Some(extent)),
+            Err(error) => {
+                self.set_aside(extent);
+                Err(error)
+            }
+        }
+    }
+
+    fn set_aside(&mut self, extent: Extent) {
+        if extent.is_lost() {
+            self.stats.retired += 1;
+            extent.retire();
+        } else {
+            self.broken.push(extent);
+        }
     }
 }

@@ -14,7 +14,8 @@
 //!
 //! A holder can also [mark](Slot::mark) a busy slot, and [rewind](Slot::rewind) it to that any number of times.
 //!
-//! A slot on which any system call fails is retired and never handed out again.
+//! A slot on which a system call fails counts as dirty until it has been mapped anew. If that call was `mmap`
+//! itself, the slot is retired and never handed out again.
 
 mod budget;
 mod geometry;

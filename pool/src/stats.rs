@@ -14,11 +14,11 @@ pub struct Stats {
     pub busy: usize,
     /// Slots that are clean and resident, kept for one image.
     pub warm: usize,
-    /// Slots that wait for teardown.
+    /// Slots that wait for teardown, or to be mended.
     pub dirty: usize,
     /// Slots that anyone may take.
     pub free: usize,
-    /// Slots that were given up after a system call failed.
+    /// Slots that were given up after `mmap` failed on them.
     pub retired: usize,
     /// The bytes that warm slots keep resident.
     pub warm_bytes: usize,

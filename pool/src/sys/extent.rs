@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use rustix::io::Errno;
-use rustix::mm::{self, MapFlags, MprotectFlags, MsyncFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 use rustix::param::page_size;
 
 use super::sealed::Sealed;
-use super::slab::{LAZY, Slab, mark_as_guest_memory};
+use super::slab::{Slab, mark_as_guest_memory};
 use super::{advise, keys};
-use crate::geometry::Protection;
+use crate::geometry::{Geometry, Protection};
 use crate::{Claim, Error, Feature, Kernel, Key, Owner};
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// One slot's range. After any method fails, the state of the range is unknown: [`Extent::retire`] it.
+/// One slot's range. After any method fails, the state of the range is unknown: [`Extent::mend`] it
+/// or, if it [is lost](Extent::is_lost), retire it.
 pub(crate) struct Extent {
     slab: Arc<Slab>,
     index: usize,
@@ -34,11 +35,12 @@ pub(crate) struct Extent {
     key: Option<Key>,
     /// The mappings that its fence takes or, unless the slab is open, its accessible part.
     mappings: Option<Claim>,
+    is_lost: bool,
 }
 
 impl Extent {
     /// # Safety
-    /// No other extent may ever be made for this slot.
+    /// No other extent may ever have been made for this slot.
     pub(super) unsafe fn new(
         slab: Arc<Slab>,
         index: usize,
@@ -65,6 +67,7 @@ impl Extent {
             code: None,
             key,
             mappings: fence,
+            is_lost: false,
         })
     }
 
@@ -83,6 +86,11 @@ impl Extent {
 
     pub fn mapped_owner(&self) -> Option<Owner> {
         self.file.as_ref().map(|(owner, ..)| *owner)
+    }
+
+    /// Whether an `mmap` on it has failed. That can leave a hole, which someone else may have mapped since.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost
     }
 
     pub fn key(&self) -> Option<Key> {
@@ -121,21 +129,77 @@ impl Extent {
             || self.slab.geometry.protection != Protection::Open && self.mappings.is_some()
     }
 
+    /// Whether the kernel has been making mappings lately.
+    pub fn can_remap(&self) -> bool {
+        self.slab.kernel.remapping().check().is_ok()
+    }
+
     /// Makes an extent that has no private pages one with its slab's mapping again.
     pub fn vacate(&mut self) -> Result<(), Error> {
         if self.slab.geometry.protection == Protection::Open {
             return self.unmap();
         }
         self.set_code(None)?;
-        let (at, len) = (self.at(0), self.slab.geometry.capacity);
-        // SAFETY: the range is the slot, and `&mut self` rules out a live slice.
-        unsafe {
-            mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED)
-                .inspect_err(|_| self.plug(at, len))
-                .map_err(Error::during("closing a slot"))?;
-            (self.accessible, self.file, self.mappings) = (0, None, None);
-            mark_as_guest_memory(at, len)
+        self.renew()
+    }
+
+    /// Makes it as good as untouched, whatever a failure has left in it.
+    pub fn mend(&mut self) -> Result<(), Error> {
+        if let room @ 1.. = self.slab.geometry.code_room() {
+            self.code = None;
+            self.remap(self.start - room..self.start, ProtFlags::empty(), None)?;
         }
+        self.renew()
+    }
+
+    /// Gives the whole slot a new mapping, like the one that its slab began with.
+    fn renew(&mut self) -> Result<(), Error> {
+        let Geometry { capacity, protection, .. } = self.slab.geometry;
+        let is_open = protection == Protection::Open;
+        let access = if is_open { READ_WRITE } else { ProtFlags::empty() };
+        self.remap(self.start..self.start + capacity, access, None)?;
+        (self.file, self.high_water) = (None, 0);
+        if !is_open {
+            (self.accessible, self.mappings) = (0, None);
+        }
+        Ok(())
+    }
+
+    /// Replaces what is at `addresses` with zeros, or with `file`.
+    fn remap(
+        &mut self,
+        addresses: Range<usize>,
+        access: ProtFlags,
+        file: Option<&Sealed>,
+    ) -> Result<(), Error> {
+        let at = self.place(addresses.clone(), access, MapFlags::empty(), file)?;
+        // SAFETY: the range is the mapping just made.
+        unsafe { mark_as_guest_memory(at, addresses.len()) }
+    }
+
+    /// The same, for pages that will hold nothing that a guest writes. Gives their start.
+    fn place(
+        &mut self,
+        addresses: Range<usize>,
+        access: ProtFlags,
+        flags: MapFlags,
+        file: Option<&Sealed>,
+    ) -> Result<*mut c_void, Error> {
+        let (geometry, remapping) = (self.slab.geometry, self.slab.kernel.remapping());
+        assert!(self.start - geometry.code_room() <= addresses.start);
+        assert!(
+            addresses.start <= addresses.end && addresses.end <= self.start + geometry.capacity
+        );
+        if self.is_lost {
+            return Err(Error::during("remapping a lost slot")(Errno::FAULT));
+        }
+        remapping.check()?;
+        let (at, len) = (ptr::with_exposed_provenance_mut(addresses.start), addresses.len());
+        // SAFETY: the range is within the slot or its room for code, as just checked. Only this extent touches
+        // those, and `&mut self` rules out a live slice or running code. The seals keep a file's size and
+        // contents fixed, so its mapping never faults or changes.
+        let placed = unsafe { remapping.replace(at, len, (access, flags), file, self.key) };
+        placed.map(|()| at).inspect_err(|_| self.is_lost = true)
     }
 
     /// Makes the first `len` bytes usable and, unless the slab is open, the rest of the slot fault.
@@ -185,14 +249,9 @@ impl Extent {
             return Ok(());
         }
         let room = self.slab.geometry.code_room();
-        let (at, flags) = (self.at(0).wrapping_byte_sub(room), LAZY | MapFlags::FIXED);
+        let start = self.start - room;
         if let Some((_, len, _claim)) = self.code.take() {
-            // SAFETY: the range was mapped below, and `&mut self` rules out that it is being run.
-            unsafe {
-                mm::mmap_anonymous(at, len, ProtFlags::empty(), flags)
-                    .map_err(Error::during("removing a slot's code"))?;
-                mark_as_guest_memory(at, len)?;
-            }
+            self.remap(start..start + len, ProtFlags::empty(), None)?;
         }
         let Some((owner, file)) = code else { return Ok(()) };
         let len = file.bytes().len();
@@ -200,13 +259,7 @@ impl Extent {
             return Err(Error::TooLarge { wanted: len, capacity: room });
         }
         self.code = Some((owner, len, self.slab.kernel.split_mapping()?));
-        // SAFETY: the range is within the gap below the slot, as just checked, which only this extent
-        // touches. The seals keep the file's size and contents fixed.
-        unsafe {
-            mm::mmap(at, len, ProtFlags::READ | ProtFlags::EXEC, flags, file.fd(), 0)
-                .map_err(Error::during("mapping a slot's code"))?;
-            mark_as_guest_memory(at, len)
-        }
+        self.remap(start..start + len, ProtFlags::READ | ProtFlags::EXEC, Some(file))
     }
 
     /// Makes `bytes` executable, `offset` into the room for code, with `filler` on the rest of their pages. Those
@@ -221,12 +274,11 @@ impl Extent {
             // Remapping all the room frees its page tables too.
             self.code = Some((Owner::unique(), room, self.slab.kernel.split_mapping()?));
         }
-        let at = self.at(first).wrapping_byte_sub(room);
-        // SAFETY: the range is within the gap below the slot, as just checked, which only this extent touches,
-        // and `&mut self` rules out that it is being run. It is never both writable and executable.
+        let start = self.start - room + first;
+        let at = self.place(start..start + len, READ_WRITE, MapFlags::POPULATE, None)?;
+        // SAFETY: the range has just been mapped writable, only this extent touches it, and `&mut self` rules
+        // out that it is being run. It is never both writable and executable.
         unsafe {
-            mm::mmap_anonymous(at, len, READ_WRITE, LAZY | MapFlags::FIXED | MapFlags::POPULATE)
-                .map_err(Error::during("placing a slot's code"))?;
             let (head, rest) = slice::from_raw_parts_mut(at.cast::<u8>(), len).split_at_mut(before);
             let (body, tail) = rest.split_at_mut(bytes.len());
             head.fill(filler);
@@ -244,43 +296,10 @@ impl Extent {
 
     fn replace(&mut self, range: Range<usize>, file: Option<&Sealed>) -> Result<(), Error> {
         assert!(range.start <= range.end && range.end <= self.accessible);
-        let (at, len, flags) = (self.at(range.start), range.len(), LAZY | MapFlags::FIXED);
         // A new mapping has no key, so a neighbour could reach it if it were accessible at once.
         let access = if self.key.is_some() { ProtFlags::empty() } else { READ_WRITE };
-        // SAFETY: the range is within the slot, as just checked, and `&mut self` rules out a live slice.
-        // The seals keep a file's size and contents fixed, so its mapping never faults or changes.
-        unsafe {
-            match file {
-                Some(file) => mm::mmap(at, len, access, flags, file.fd(), 0),
-                None => mm::mmap_anonymous(at, len, access, flags),
-            }
-            .inspect_err(|_| self.plug(at, len))
-            .map_err(Error::during("changing a slot's image"))?;
-            mark_as_guest_memory(at, len)?;
-        }
+        self.remap(self.start + range.start..self.start + range.end, access, file)?;
         if self.key.is_some() { self.protect(range, true) } else { Ok(()) }
-    }
-
-    /// Follows a failed `mmap`, which may have left a hole. Guests in the striped slots nearby could
-    /// reach whatever the process mapped there next.
-    ///
-    /// # Safety
-    /// The range must be within the slot, with no live slice.
-    unsafe fn plug(&self, at: *mut c_void, len: usize) {
-        // SAFETY: the first call replaces nothing, and the last changes nothing. If another thread has
-        // filled the hole already, the second makes that fault, which is better than leaving it open.
-        let is_hole = || unsafe {
-            mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED_NOREPLACE)
-                .is_err()
-                && mm::mprotect(at, len, MprotectFlags::empty()).is_err()
-                && mm::msync(at, len, MsyncFlags::ASYNC) == Err(Errno::NOMEM)
-        };
-        if self.key.is_some() && is_hole() {
-            eprintln!(
-                "berth: the kernel has left a hole among the striped slots, and will not close it"
-            );
-            std::process::abort();
-        }
     }
 
     /// Discards the pages from `offset` up.
@@ -316,8 +335,7 @@ impl Extent {
         Ok(())
     }
 
-    /// Gives the range up for good. A failed `mmap` can leave a hole that someone else then maps, so
-    /// the slab must never be unmapped either.
+    /// Gives a lost range up for good. Its slab must never be unmapped either.
     pub fn retire(self) {
         std::mem::forget(self);
     }

@@ -7,5 +7,6 @@ pub(crate) mod faults;
 pub mod heap;
 pub(crate) mod keys;
 pub(crate) mod pagemap;
+pub(crate) mod remap;
 pub(crate) mod sealed;
 pub(crate) mod slab;

@@ -90,9 +90,10 @@ impl Untouched {
             Ok(fence) => fence,
             Err(error) => return Some(Err(error)),
         };
-        let index = self.indices.next()?;
-        // SAFETY: the runs of one slab do not overlap, and `indices` yields each index once.
-        Some(unsafe { Extent::new(self.slab.clone(), index, fence) })
+        let index = self.indices.clone().next()?;
+        // SAFETY: the runs of one slab do not overlap, and an index leaves `indices` with its extent.
+        let extent = unsafe { Extent::new(self.slab.clone(), index, fence) };
+        Some(extent.inspect(|_| self.indices.start += 1))
     }
 }
 

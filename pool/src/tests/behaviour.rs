@@ -109,15 +109,24 @@ fn more_scattered_writes_than_one_scan_reports_are_all_undone() {
 
 #[test]
 #[allow(unsafe_code)]
-fn a_slot_that_cannot_be_cleaned_is_retired() {
-    let pool = Pool::new(LAYOUTS[0], &Options { batch: 1, ..tearing_down(1) }).unwrap();
-    let image = new_image(PAGE, []).unwrap();
-    let slot = pool.take(0, &image).unwrap();
-    // SAFETY: the page is the slot's own. Locking it only makes the kernel refuse to discard it.
-    assert_eq!(unsafe { libc::mlock(slot.as_ptr().cast(), 1) }, 0);
-    drop(slot);
-    assert_eq!(pool.stats().retired, 1);
-    assert!(matches!(pool.take(0, &image), Err(Error::Exhausted)));
+fn a_slot_that_cannot_be_cleaned_is_mapped_anew() {
+    let options = Options { batch: 1, ..tearing_down(1) };
+    for (layout, is_swept) in super::layouts(&options).into_iter().zip([true, false, false]) {
+        let (pool, image) = (Pool::new(layout, &options).unwrap(), new_image(PAGE, []).unwrap());
+        let mut slot = pool.take(0, &image).unwrap();
+        slot.with_bytes(|bytes| bytes.fill(1));
+        // SAFETY: the page is the slot's own. Locking it only makes the kernel refuse to discard it.
+        let lock = || unsafe { libc::mlock(slot.as_ptr().cast(), 1) };
+        assert_eq!(crate::Key::only(slot.key(), lock), 0);
+        drop(slot);
+        assert_eq!((pool.stats().dirty, pool.stats().retired), (1, 0));
+        if is_swept {
+            pool.sweep(std::time::Duration::ZERO);
+            assert_eq!(pool.stats().free, 1);
+        }
+        let mut slot = pool.take(0, &image).unwrap();
+        assert!(slot.with_bytes(|bytes| bytes.iter().all(|&byte| byte == 0)));
+    }
 }
 
 #[test]
