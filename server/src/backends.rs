@@ -86,6 +86,10 @@ impl Backends {
         })
     }
 
+    pub fn prepare_thread(&self) {
+        self.0.iter().flatten().for_each(|backend| backend.prepare_thread());
+    }
+
     /// Safe to call from a signal handler.
     pub fn interrupt(&self, thread: &mut Interrupted) {
         self.0.iter().flatten().for_each(|backend| backend.interrupt(Some(thread)));

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -124,7 +124,11 @@ impl Folder {
 
     /// A file with mode 0600 that goes when it is dropped, or after a crash at the next start.
     pub fn temporary(&self) -> io::Result<NamedTempFile> {
-        NamedTempFile::with_prefix_in(TEMPORARY, self.scratch())
+        // Left to itself, tempfile would hide the system's error behind one that names the path.
+        let create = |path: &Path| {
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(path)
+        };
+        tempfile::Builder::new().prefix(TEMPORARY).make_in(self.scratch(), create)
     }
 
     /// Fails as a full disk does, if `bytes` more would leave too little.

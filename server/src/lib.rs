@@ -7,6 +7,8 @@ mod cluster;
 mod compile;
 mod config;
 mod connection;
+mod database;
+mod descriptors;
 mod doctor;
 mod folder;
 mod front;

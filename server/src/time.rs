@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +25,14 @@ pub struct Time(u64);
 impl Time {
     pub fn now() -> Self {
         SystemTime::now().into()
+    }
+
+    /// The time by which to delete what is old. If the clock is set forward after the first call, this follows
+    /// by only a minute in every sixteen, so a wrong clock does not make everything old at once.
+    pub fn cautious() -> Self {
+        static FIRST: LazyLock<(Time, Instant)> = LazyLock::new(|| (Time::now(), Instant::now()));
+        let passed = FIRST.1.elapsed();
+        Self::now().min(FIRST.0.plus(passed + passed / 16))
     }
 
     pub fn unix_ms(self) -> u64 {

@@ -70,9 +70,17 @@ function eventually(path, signal) {
  * @param {AbortSignal} signal
  */
 export async function tenantNames(signal) {
-  /** @type {Page<{ name: string }>} */
-  const { items } = await eventually("v1/tenants?limit=1000", signal);
-  return items.map((tenant) => tenant.name);
+  /** @type {string[]} */
+  const names = [];
+  // A page also ends at a number of bytes.
+  for (let after = ""; names.length < 1000; ) {
+    /** @type {Page<{ name: string }>} */
+    const { items, next } = await eventually(`v1/tenants?limit=1000${after}`, signal);
+    names.push(...items.map((tenant) => tenant.name));
+    if (!next) break;
+    after = `&after=${next}`;
+  }
+  return names;
 }
 
 /**

@@ -88,6 +88,9 @@ pub trait Backend: Send + Sync {
     /// Makes an artifact ready to start, unless it needs more than `memory_limit` bytes at the start.
     fn load(&self, prepared: &Prepared, memory_limit: usize) -> Result<Arc<dyn Program>, Refusal>;
 
+    /// Does for a thread that will run guests what could otherwise fail in the middle of a request.
+    fn prepare_thread(&self) {}
+
     /// Makes running guests look at [`slice::expired`](crate::slice::expired) soon. It is called from
     /// a signal handler, so it must not lock or allocate. `thread` is the one that the signal stopped.
     fn interrupt(&self, thread: Option<&mut Interrupted>);

@@ -1,7 +1,6 @@
 //! Services with no server behind them, for benchmarks and tests.
 
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::task::Context;
 
 use berth_system::{Rights, Session, Settings, System};
 
@@ -46,8 +45,8 @@ impl Services for Bare {
         self.session.get_or_init(|| Session::new(Self::system(), NONE.clone(), None, None))
     }
 
-    fn drive(&self, context: &mut Context<'_>) {
-        self.session.get().inspect(|session| session.drive(context));
+    fn begun_session(&self) -> Option<&Arc<Session>> {
+        self.session.get()
     }
 
     fn storage(&self) -> Option<&dyn Storage> {
@@ -61,6 +60,6 @@ impl Services for Bare {
 
 impl Drop for Bare {
     fn drop(&mut self) {
-        self.session.get().inspect(|session| session.close());
+        self.close_session();
     }
 }

@@ -57,12 +57,23 @@ pub trait Services: Send + Sync {
     /// The guest's files and connections. The first call begins the session.
     fn session(&self) -> &Arc<Session>;
 
-    /// [Drives](Session::drive) the session, if it has begun. A sandbox calls it in every poll.
-    fn drive(&self, context: &mut Context<'_>);
+    /// The same, if it has begun.
+    fn begun_session(&self) -> Option<&Arc<Session>>;
 
-    /// Logs the notes of `session`, charges for its scratch folder, and adds to `cpu` the time that other
+    /// [Drives](Session::drive) any session. A sandbox calls it in every poll.
+    fn drive(&self, context: &mut Context<'_>) {
+        self.begun_session().inspect(|session| session.drive(context));
+    }
+
+    /// [Closes](Session::close) any session.
+    fn close_session(&self) {
+        self.begun_session().inspect(|session| session.close());
+    }
+
+    /// Logs the notes of any session, charges for its scratch folder, and adds to `cpu` the time that other
     /// threads have spent for it.
-    fn take_report(&self, session: &Session, cpu: &mut Duration) -> Result<(), Failure> {
+    fn settle_session(&self, cpu: &mut Duration) -> Result<(), Failure> {
+        let Some(session) = self.begun_session() else { return Ok(()) };
         let report = session.report();
         report.notes.iter().for_each(|note| self.note(note));
         *cpu += report.cpu;

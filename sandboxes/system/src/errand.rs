@@ -15,9 +15,10 @@ use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 
 use crate::account::Account;
+use crate::threads::spawn_blocking;
 
 /// The time that this thread has really run, so that no tenant pays for another process's turn.
 pub fn thread_cpu() -> Duration {
@@ -41,14 +42,14 @@ pub(crate) async fn errand<S: Send + 'static, T: Send + 'static>(
     };
     let mut running = unmeasured(|| {
         let (turns, now) = (turns.clone(), turns.clone().try_acquire_owned());
-        Running(Some(match now {
-            Ok(turn) => spawn_blocking(|| run(turn)),
+        let start = |turn| spawn_blocking(&Handle::current(), || run(turn)).ok();
+        Running(match now {
+            Ok(turn) => start(turn),
             // Were the guest to wait for the turn itself, it could be handed one and never come back.
-            Err(_) => tokio::spawn(async {
-                let turn = turns.acquire_owned().await.ok()?;
-                spawn_blocking(|| run(turn)).await.ok()?
-            }),
-        }))
+            Err(_) => {
+                Some(tokio::spawn(async { start(turns.acquire_owned().await.ok()?)?.await.ok()? }))
+            }
+        })
     });
     poll_fn(|context| running.poll(context)).await.ok_or(Errno::IO)?.0
 }
@@ -98,12 +99,4 @@ pub(crate) fn adopt<T: Clone>(foreign: T) -> T {
     let own = foreign.clone();
     unmeasured(|| drop(foreign));
     own
-}
-
-/// Does `work` on another thread if this one has a runtime to keep going, and waits for nothing.
-pub(crate) fn in_background(work: impl FnOnce() + Send + 'static) {
-    match Handle::try_current() {
-        Ok(runtime) => unmeasured(|| drop(runtime.spawn_blocking(work))),
-        Err(_) => work(),
-    }
 }

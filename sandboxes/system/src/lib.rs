@@ -18,6 +18,7 @@ pub mod net;
 mod session;
 mod system;
 mod tasks;
+pub mod threads;
 
 pub use account::Report;
 pub use errand::thread_cpu;

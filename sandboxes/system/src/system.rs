@@ -94,8 +94,9 @@ impl System {
     }
 
     /// Makes a folder in which another process can make scratch folders. It is the caller's to remove.
-    pub fn lend_scratch(&self) -> Option<PathBuf> {
-        Some(self.scratch.as_ref().ok()?.make().ok()?.0)
+    /// There is none on a host that has a [problem](Self::scratch_problem) with them.
+    pub fn lend_scratch(&self) -> Option<std::io::Result<PathBuf>> {
+        Some(self.scratch.as_ref().ok()?.make().map(|(path, _)| path))
     }
 
     /// For when the server stops. It removes only the folders that are empty, since a tenant's process may still be

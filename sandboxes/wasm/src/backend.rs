@@ -93,6 +93,11 @@ impl Backend for WasmBackend {
         Ok(self.program(prepared, memory_limit)?)
     }
 
+    /// Wasmtime would map its signal stack at the first entry, and panic if it could not.
+    fn prepare_thread(&self) {
+        wasmtime::Engine::tls_eager_initialize();
+    }
+
     fn interrupt(&self, _: Option<&mut Interrupted>) {
         Model::ALL.into_iter().for_each(|model| self.berths.slots.engine(model).increment_epoch());
     }

@@ -7,7 +7,7 @@ use wasmtime::format_err;
 use crate::engine::Model;
 
 /// Part of the cache key. Raise it whenever this format or the rewriter's output changes.
-pub(crate) const VERSION: u32 = 7;
+pub(crate) const VERSION: u32 = 8;
 
 /// A memory's initial size, and the segments to write into it in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

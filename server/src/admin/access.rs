@@ -8,12 +8,14 @@ use std::io::ErrorKind::NotFound;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use axum::body::{Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use http::header::{AUTHORIZATION, IF_MATCH, IF_NONE_MATCH};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, StatusCode};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Admin, Problem};
 use crate::folder::Folder;
@@ -70,9 +72,28 @@ pub(super) async fn authenticate(
         admin.registry.catch_up().await;
     }
     let actor = identify(&admin, request.headers()).ok_or_else(unauthorized)?;
-    let _call = actor.tenant().map(|name| admin.registry.tenant(name)?.call()).transpose()?;
+    let call = actor.tenant().map(|name| admin.registry.tenant(name)?.call()).transpose()?;
     request.extensions_mut().insert(actor);
-    Ok(next.run(request).await)
+    let response = next.run(request).await;
+    match (call, response.body().size_hint().exact()) {
+        (Some(call), Some(LARGE_ANSWER_BYTES..)) => {
+            let (head, body) = response.into_parts();
+            let bytes = to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?;
+            Ok(Response::from_parts(head, Bytes::from_owner(Unsent(bytes, call)).into()))
+        }
+        _ => Ok(response),
+    }
+}
+
+/// An answer this large counts as a call under way until it has been sent, so that unread ones cannot pile up.
+const LARGE_ANSWER_BYTES: u64 = 16 << 10;
+
+struct Unsent(Bytes, #[expect(dead_code, reason = "it is held")] OwnedSemaphorePermit);
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 fn unauthorized() -> Problem {
@@ -94,7 +115,7 @@ impl Caller {
         let Some(name) = asked.or(self.0.tenant()) else { return Ok(None) };
         let catalog = registry.catalog();
         may_see(&self.0, name, &catalog)?;
-        Ok(Some(catalog.tenants.get(name).cloned().ok_or_else(|| no_tenant(name))?))
+        Ok(Some(catalog.tenant(name)?.clone()))
     }
 }
 
@@ -177,7 +198,7 @@ impl FromRequestParts<Arc<Admin>> for Scope {
         if !parts.method.is_safe() {
             actor.may_write(&catalog)?;
         }
-        let tenant = catalog.tenants.get(&name).cloned().ok_or_else(|| no_tenant(&name))?;
+        let tenant = catalog.tenant(&name)?.clone();
         let precondition = Precondition {
             one_of: parts.headers.contains_key(IF_MATCH).then(|| tags(&parts.headers, IF_MATCH)),
             none_of: tags(&parts.headers, IF_NONE_MATCH),

@@ -34,6 +34,7 @@ use self::problem::Problem;
 use crate::backends::{BackendId, Backends};
 use crate::config::Config;
 use crate::connection::{self, Port};
+use crate::descriptors;
 use crate::registry::{Digest, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::timeline::{Reading, Timeline};
@@ -86,7 +87,8 @@ impl Admin {
 
 pub async fn serve(admin: Arc<Admin>, listener: TcpListener, tls: Option<TlsAcceptor>) {
     let per_client = admin.config.limits.connections_per_address.min(MAX_CONNECTIONS_PER_ADDRESS);
-    let port = Port::new(admin.config.clone(), tls, MAX_CONNECTIONS, per_client);
+    let port =
+        Port::new(admin.config.clone(), tls, descriptors::for_admins(MAX_CONNECTIONS), per_client);
     let routes = router(&admin);
     loop {
         let (stream, _, place) = port.accept(&listener).await;

@@ -7,6 +7,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::Problem;
 use crate::input::within;
 
+/// A page ends with the item that takes it past this.
+const FULL_BYTES: usize = 1 << 20;
+
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -41,26 +44,41 @@ impl Paging {
     }
 
     /// A page of `items`, which are in order and begin after `after`.
-    pub fn page<T>(
+    pub fn page<T: Serialize>(
         &self,
-        mut items: Vec<T>,
+        items: Vec<T>,
         cursor: impl Fn(&T) -> String,
     ) -> Result<Json<Page<T>>, Problem> {
-        let count = self.count()?;
-        let more = items.len() >= count;
-        items.truncate(count - 1);
+        let (items, more) = self.fill(items.into_iter())?;
         Ok(Json(Page { next: items.last().filter(|_| more).map(cursor), items }))
     }
 
     /// A page of `all`, which may be in any order.
-    pub fn select<'a, S: 'a, T>(
+    pub fn select<'a, S: 'a, T: Serialize>(
         &self,
         all: impl Iterator<Item = (&'a str, S)>,
         view: impl Fn(S) -> T,
     ) -> Result<Json<Page<T>>, Problem> {
         let mut rest: Vec<_> = all.filter(|(key, _)| Some(*key) > self.after.as_deref()).collect();
         rest.sort_unstable_by_key(|(key, _)| *key);
-        let Json(Page { items, next }) = self.page(rest, |(key, _)| (*key).to_owned())?;
-        Ok(Json(Page { items: items.into_iter().map(|(_, item)| view(item)).collect(), next }))
+        let (keys, rest): (Vec<_>, Vec<_>) = rest.into_iter().unzip();
+        let (items, more) = self.fill(rest.into_iter().map(view))?;
+        Ok(Json(Page { next: more.then(|| keys[items.len() - 1].to_owned()), items }))
+    }
+
+    /// The first of `all`, as many as a page has room for, and whether there are more.
+    fn fill<T: Serialize>(
+        &self,
+        mut all: impl ExactSizeIterator<Item = T>,
+    ) -> Result<(Vec<T>, bool), Problem> {
+        let (most, mut items, mut bytes) = (self.count()? - 1, Vec::new(), 0);
+        while items.len() < most
+            && bytes < FULL_BYTES
+            && let Some(item) = all.next()
+        {
+            bytes += serde_json::to_vec(&item).map_err(anyhow::Error::from)?.len();
+            items.push(item);
+        }
+        Ok((items, all.len() > 0))
     }
 }

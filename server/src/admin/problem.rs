@@ -49,6 +49,7 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
+        let fault = if let Error::Internal(error) = &error { host_fault(error) } else { None };
         let status = match &error {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -58,23 +59,20 @@ impl From<Error> for Problem {
             Error::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Refused(Refusal::Artifact(_)) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Internal(error) if is_disk_full(error) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Refused(Refusal::Host(_)) | Error::Internal(_) => {
-                StatusCode::INTERNAL_SERVER_ERROR
+                fault.map_or(StatusCode::INTERNAL_SERVER_ERROR, |(status, _)| status)
             }
         };
         // Being cut off is logged once.
-        if status.is_server_error() && status != StatusCode::SERVICE_UNAVAILABLE {
+        if status.is_server_error() && !matches!(error, Error::Unavailable(_)) {
             tracing::error!(error = error.to_string(), "a call failed");
         }
-        match error {
-            Error::Stopping { detail, functions } => {
+        match (error, fault) {
+            (Error::Stopping { detail, functions }, _) => {
                 Self { stops: functions, ..Self::new(status, detail) }
             }
-            _ if status == StatusCode::INSUFFICIENT_STORAGE => {
-                Self::new(status, format!("the server's disk is full: {error}"))
-            }
-            _ => Self::new(status, error),
+            (error, Some((_, fault))) => Self::new(status, format!("{fault}: {error}")),
+            (error, None) => Self::new(status, error),
         }
     }
 }
@@ -85,10 +83,20 @@ impl From<anyhow::Error> for Problem {
     }
 }
 
-fn is_disk_full(error: &anyhow::Error) -> bool {
-    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-    causes.any(|cause| {
-        matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+/// The status and the words for a failure that the host is to blame for.
+fn host_fault(error: &anyhow::Error) -> Option<(StatusCode, &'static str)> {
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>())?;
+    Some(match (cause.kind(), cause.raw_os_error()) {
+        (io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded, _) => {
+            (StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full")
+        }
+        (io::ErrorKind::ReadOnlyFilesystem, _) => {
+            (StatusCode::INSUFFICIENT_STORAGE, "the server's disk is read-only")
+        }
+        (io::ErrorKind::OutOfMemory, _) | (_, Some(libc::EMFILE | libc::ENFILE)) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the server is short of memory or descriptors")
+        }
+        _ => return None,
     })
 }
 

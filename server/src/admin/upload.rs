@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Problem;
-use crate::config::Limits;
+use crate::config::Config;
 use crate::input;
 use crate::registry::{AssetChange, Registry, Staged};
 
@@ -26,6 +26,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 /// The most of a form that may go by outside its parts. The parser searches all of it at every chunk.
 const MAX_FRAMING_BYTES: usize = 512 << 10;
+const MAX_FRAMING_CHUNKS: usize = 10_000;
 
 /// What is being read, and the most bytes that it may have.
 #[derive(Clone, Copy)]
@@ -40,10 +41,10 @@ impl Limit {
 
     fn exceeded(self) -> Problem {
         let Self(what, limit) = self;
-        let size = if limit < 1 << 20 {
-            format!("{} KiB", limit >> 10)
-        } else {
-            format!("{} MiB", limit >> 20)
+        let size = match limit.trailing_zeros() {
+            20.. => format!("{} MiB", limit >> 20),
+            10.. => format!("{} KiB", limit >> 10),
+            _ => format!("{limit} bytes"),
         };
         Problem::new(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -91,14 +92,17 @@ pub(super) struct Delivery {
 pub(super) async fn delivery(
     request: Request,
     registry: &Registry,
-    limits: &Limits,
+    config: &Config,
 ) -> Result<Delivery, Problem> {
+    let Config { limits, http2, .. } = config;
     let artifact = Limit("the artifact", limits.artifact_mib << 20);
     let kind = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let delivery = match kind.and_then(|kind| multer::parse_boundary(kind).ok()) {
         Some(boundary) => {
             let assets = Limit("the archive of assets", limits.assets_mib << 20);
-            form(request.into_body(), boundary, registry, [artifact, assets]).await?
+            // The parser takes in all that has arrived before it passes any on.
+            let framing = MAX_FRAMING_BYTES + ((http2.stream_window_kib as usize) << 10);
+            form(request.into_body(), boundary, registry, [artifact, assets], framing).await?
         }
         None => Delivery {
             artifact: stage(artifact.open(request.into_body())?, registry, artifact).await?,
@@ -114,6 +118,7 @@ async fn form(
     boundary: String,
     registry: &Registry,
     [artifact, assets]: [Limit; 2],
+    most_framing: usize,
 ) -> Result<Delivery, Problem> {
     let limit =
         Limit("the form, with its artifact and its assets,", artifact.1 + assets.1 + JSON.1);
@@ -126,9 +131,12 @@ async fn form(
         error => Problem::bad(format!("the multipart body is not valid: {error}")),
     };
     let whole = Constraints::new().size_limit(SizeLimit::new().whole_stream(limit.1 as u64));
-    let unparsed = AtomicUsize::new(0);
+    let (unparsed, chunks_unparsed) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let counted = body.into_data_stream().map(|chunk| match chunk {
-        Ok(chunk) if unparsed.fetch_add(chunk.len(), Relaxed) > MAX_FRAMING_BYTES => {
+        Ok(chunk)
+            if unparsed.fetch_add(chunk.len(), Relaxed) > most_framing
+                || chunks_unparsed.fetch_add(1, Relaxed) > MAX_FRAMING_CHUNKS =>
+        {
             Err(axum::Error::new("its boundary is missing"))
         }
         chunk => chunk,
@@ -138,7 +146,10 @@ async fn form(
         (Delivery::default(), vec!["artifact", "assets", "settings"]);
     while let Some(field) = promptly(form.next_field()).await?.map_err(broken)? {
         let (name, chunks) = (field.name().unwrap_or_default().to_owned(), field.map_err(broken));
-        let chunks = chunks.inspect_ok(|chunk| _ = unparsed.fetch_sub(chunk.len(), Relaxed));
+        let chunks = chunks.inspect_ok(|chunk| {
+            unparsed.fetch_sub(chunk.len(), Relaxed);
+            chunks_unparsed.store(0, Relaxed);
+        });
         match expected.iter().position(|part| *part == name).map(|place| expected.remove(place)) {
             Some("artifact") => delivery.artifact = stage(chunks, registry, artifact).await?,
             Some("assets") => {

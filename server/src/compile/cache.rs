@@ -62,6 +62,7 @@ impl Cache {
         bytes.truncate(length);
         // SAFETY: only `keep` writes to the cache, which no other user can enter, and the checksum
         // shows that these are the bytes that it wrote under this key.
+        #[allow(unsafe_code)]
         let prepared = unsafe { Prepared::trust(bytes) };
         Some(Compiled::new(prepared, verification))
     }

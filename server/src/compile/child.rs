@@ -1,5 +1,4 @@
 //! The confined processes. Each reads all its standard input, and then writes its result.
-#![deny(unsafe_code)]
 
 use std::io::{self, Read, Write};
 use std::process::ExitCode;

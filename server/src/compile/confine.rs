@@ -1,5 +1,4 @@
 //! Caps and confines a compiling or verifying process, before it reads a byte of its input.
-#![deny(unsafe_code)]
 
 use std::collections::BTreeMap;
 

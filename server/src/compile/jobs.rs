@@ -1,5 +1,4 @@
 //! Shares the compile jobs between tenants.
-#![deny(unsafe_code)]
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

@@ -2,7 +2,6 @@
 //!
 //! These are the only two sources of [`Prepared`] code: our own compiler, and a file that we wrote
 //! from its output.
-#![allow(unsafe_code)]
 
 mod cache;
 pub mod child;
@@ -16,7 +15,9 @@ use std::io::{self, Seek, Write};
 use std::sync::Arc;
 
 use berth_sandbox::{Prepared, Refusal};
+use berth_system::threads::spawn_blocking;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use tokio::runtime::Handle;
 
 pub use self::cache::{Cache, Key};
 use self::child::Task;
@@ -94,15 +95,20 @@ impl Compiler {
         let output = child(Task::Compile).run(artifact).await?;
         // SAFETY: the child is this same program, and it succeeds only after writing all that
         // `prepare` returned, and nothing else.
+        #[allow(unsafe_code)]
         let prepared = unsafe { Prepared::trust(output) };
         if self.limits.verify == Verify::Off {
             return Ok(Compiled::new(prepared, Verification::Unchecked));
         }
         let broken = |error: io::Error| Refusal::Host(format!("cannot run the verifier: {error}"));
         // The compiler has exited, and `prepared` cannot be changed, so the copy is what gets loaded.
-        let copy = tokio::task::spawn_blocking(move || Ok((sealed(prepared.bytes())?, prepared)));
-        let (copy, prepared) =
-            copy.await.unwrap_or_else(|error| Err(error.into())).map_err(broken)?;
+        let copy =
+            spawn_blocking(&Handle::current(), move || Ok((sealed(prepared.bytes())?, prepared)));
+        let (copy, prepared) = copy
+            .map_err(broken)?
+            .await
+            .unwrap_or_else(|error| Err(error.into()))
+            .map_err(broken)?;
         match child(Task::Verify).run(copy).await {
             Ok(verdict) => serde_json::from_slice(&verdict)
                 .map(|verification| Compiled::new(prepared, verification))

@@ -1,5 +1,4 @@
 //! Runs a confined child, and says why if it fails.
-#![deny(unsafe_code)]
 
 use std::fs::File;
 use std::io;
@@ -16,6 +15,9 @@ use crate::backends::BackendId;
 use crate::config;
 
 const MAX_MESSAGE_BYTES: u64 = 4 << 10;
+/// The last is of a thread whose stack does not fit.
+const SIGNS_OF_NO_MEMORY: [&str; 3] =
+    ["memory allocation", "out of memory", "ThreadPoolBuildError"];
 
 pub(super) struct Child<'a> {
     pub task: Task,
@@ -80,11 +82,9 @@ impl Child<'_> {
             (_, Some(libc::SIGXCPU)) => Refusal::Artifact(format!(
                 "{doing} took more than {cpu_s} s of CPU time, the limit in compile.cpu_s"
             )),
-            _ if message.contains("memory allocation") || message.contains("out of memory") => {
-                Refusal::Artifact(format!(
-                    "{doing} took more than {memory_mib} MiB, the limit in compile.memory_mib"
-                ))
-            }
+            _ if SIGNS_OF_NO_MEMORY.iter().any(|sign| message.contains(sign)) => Refusal::Artifact(
+                format!("{doing} took more than {memory_mib} MiB, the limit in compile.memory_mib"),
+            ),
             _ => Refusal::Host(format!(
                 "{} failed ({status}); try again. {message}",
                 self.task.doer()

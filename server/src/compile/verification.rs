@@ -1,5 +1,4 @@
 //! What the verifier made of a version's machine code.
-#![deny(unsafe_code)]
 
 use std::fmt;
 

@@ -100,7 +100,7 @@ settings!(Outbound {
     ca_file: Option<PathBuf> = None,
 });
 
-settings!(Kv { cache_mib: usize = 64 });
+settings!(Kv { cache_mib: usize = 64, check: bool = true });
 
 settings!(Pool {
     slots: usize = 4096,

@@ -43,6 +43,7 @@ impl Port {
 
     /// Waits for a free place, and then for a connection. The rest wait in the kernel's backlog.
     pub async fn accept(self: &Arc<Self>, listener: &TcpListener) -> (TcpStream, IpAddr, Place) {
+        let mut is_failing = false;
         loop {
             let Ok(permit) = self.places.clone().acquire_owned().await else {
                 return std::future::pending().await;
@@ -58,7 +59,9 @@ impl Port {
                 Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     // Most likely out of descriptors, which an immediate retry would not mend.
-                    tracing::warn!(%error, "cannot accept a connection");
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!(%error, "cannot accept a connection");
+                    }
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             }

@@ -34,7 +34,7 @@ fn descriptors(host: &Host) -> Finding {
     let detail = format!("the limit is {limit}, and this configuration can use {wanted}");
     Finding::new("descriptors", detail).warn_if(
         limit < wanted,
-        "Descriptors can run out before limits.connections is reached, which fails deploys too.",
+        "Clients get at most half of them, so fewer than limits.connections may be served at once.",
         "Raise the hard limit (LimitNOFILE, --ulimit nofile), or lower limits.connections.",
     )
 }

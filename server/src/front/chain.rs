@@ -52,10 +52,7 @@ impl Switchboard for Front {
             let mut response = match started {
                 Err(failure) => refusal(failure.kind, &failure.detail),
                 Ok(()) => match inner.head().await {
-                    Ok(mut head) => {
-                        headers::censor(&mut head.headers);
-                        Response::from_parts(head, RequestBody::new(inner))
-                    }
+                    Ok(head) => Response::from_parts(head, RequestBody::new(inner)),
                     Err(kind) => refusal(kind, exchange::SEE_THE_LOG),
                 },
             };

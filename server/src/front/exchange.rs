@@ -1,12 +1,10 @@
 //! A request as its client sees it. It is counted and logged exactly once, when this is dropped.
 
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use berth_sandbox::response::Reader;
 use berth_sandbox::{ErrorKind, Failure, Origin};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
@@ -15,10 +13,10 @@ use http::{HeaderValue, Method, Response, StatusCode, Uri};
 use hyper::body::{Body, Frame, SizeHint};
 use tracing::Span;
 
+use super::running::Running;
 use super::{Client, headers, origin};
 use crate::registry::Release;
 use crate::telemetry::{RequestId, trace};
-use crate::workers::Flight;
 
 pub(super) const SEE_THE_LOG: &str = "the function's log has the cause, under this request's id";
 
@@ -41,7 +39,7 @@ pub(super) struct Exchange {
     pub span: Span,
     pub origin: Origin,
     pub release: Option<Arc<Release>>,
-    pub running: Option<(Arc<Flight>, Reader)>,
+    pub running: Option<Running>,
     client: Arc<Client>,
     pub received: Instant,
     /// The request line, kept only for the access log.
@@ -78,14 +76,11 @@ impl Exchange {
     /// Waits for the guest's response.
     pub async fn answer(mut self: Box<Self>) -> Response<Reply> {
         let head = match &mut self.running {
-            Some((_, reader)) => poll_fn(|context| reader.poll_head(context)).await,
+            Some(running) => running.head().await,
             None => Err(ErrorKind::NoResponse),
         };
         match head {
-            Ok(mut head) => {
-                headers::censor(&mut head.headers);
-                self.send(Response::from_parts(head, None))
-            }
+            Ok(head) => self.send(Response::from_parts(head, None)),
             // The detail may hold the guest's backtrace, so it goes only to the log.
             Err(kind) => self.refuse(kind, kind.status(), SEE_THE_LOG),
         }
@@ -116,10 +111,7 @@ impl Exchange {
         match (self.refused, &self.running) {
             (Some(kind), _) => Err(kind),
             (None, None) => Err(ErrorKind::Cancelled),
-            (None, Some((flight, reader))) => reader.outcome().unwrap_or_else(|| {
-                flight.kill(ErrorKind::Cancelled.because("the client hung up"));
-                Err(ErrorKind::Cancelled)
-            }),
+            (None, Some(running)) => running.conclude("the client hung up"),
         }
     }
 }
@@ -170,17 +162,16 @@ impl Body for Reply {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let Self { text, exchange } = self.get_mut();
-        let mut frame = match (text, &mut exchange.running) {
-            (None, Some((_, reader))) => ready!(Pin::new(reader).poll_frame(context)),
+        let frame = match (text, &mut exchange.running) {
+            (None, Some(running)) => ready!(Pin::new(running).poll_frame(context)),
             (text, _) => text
                 .as_mut()
                 .map(std::mem::take)
                 .filter(|text| !text.is_empty())
                 .map(|text| Ok(Frame::data(text))),
         };
-        if let Some(Ok(frame)) = &mut frame {
+        if let Some(Ok(frame)) = &frame {
             exchange.bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
-            frame.trailers_mut().map(headers::censor);
         }
         Poll::Ready(frame)
     }
@@ -191,7 +182,7 @@ impl Body for Reply {
 
     fn size_hint(&self) -> SizeHint {
         match (&self.text, &self.exchange.running) {
-            (None, Some((_, reader))) => reader.size_hint(),
+            (None, Some(running)) => running.size_hint(),
             (text, _) => SizeHint::with_exact(text.as_ref().map_or(0, Bytes::len) as u64),
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use berth_sandbox::response::Reader;
 use berth_sandbox::{ErrorKind, Failure, RequestBody};
 use bytes::Bytes;
 use http::header::HOST;
@@ -15,6 +14,7 @@ use hyper::body::{Body, Frame};
 use tracing::Span;
 
 use super::launch::Launch;
+use super::running::Running;
 use super::{Front, headers};
 use crate::registry::Release;
 use crate::telemetry::{RequestId, trace};
@@ -31,7 +31,7 @@ pub(super) struct Inner {
     worker: Arc<Worker>,
     span: Span,
     received: Instant,
-    running: Option<(Arc<Flight>, Reader)>,
+    running: Option<Running>,
     answer: Result<StatusCode, ErrorKind>,
 }
 
@@ -78,15 +78,14 @@ impl Inner {
 
     /// Waits for the head of the response.
     pub async fn head(&mut self) -> Result<Parts, ErrorKind> {
-        let (_, reader) = self.running.as_mut().ok_or(ErrorKind::NoResponse)?;
-        let head = std::future::poll_fn(|context| reader.poll_head(context)).await;
+        let head = self.running.as_mut().ok_or(ErrorKind::NoResponse)?.head().await;
         self.answer = head.as_ref().map(|head| head.status).map_err(|kind| *kind);
         head
     }
 
     /// Whether its guest is still at work, which it may be after its response.
     pub fn is_running(&self) -> bool {
-        self.running.as_ref().is_some_and(|(flight, _)| !flight.is_over())
+        self.running.as_ref().is_some_and(Running::is_at_work)
     }
 }
 
@@ -98,11 +97,8 @@ impl Body for Inner {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let Some((_, reader)) = &mut self.running else { return Poll::Ready(None) };
-        Pin::new(reader).poll_frame(context).map_ok(|mut frame| {
-            frame.trailers_mut().map(headers::censor);
-            frame
-        })
+        let Some(running) = &mut self.running else { return Poll::Ready(None) };
+        Pin::new(running).poll_frame(context)
     }
 }
 
@@ -137,10 +133,7 @@ impl Drop for Inner {
     fn drop(&mut self) {
         let outcome = match &self.running {
             None => self.answer.map(drop),
-            Some((flight, reader)) => reader.outcome().unwrap_or_else(|| {
-                flight.kill(ErrorKind::Cancelled.because("its caller stopped waiting"));
-                Err(ErrorKind::Cancelled)
-            }),
+            Some(running) => running.conclude("its caller stopped waiting"),
         };
         let (release, now) = (Some(&*self.release), Instant::now());
         self.front.recorder.on(self.worker.index).request(

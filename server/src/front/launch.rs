@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_sandbox::response::{self, Reader};
+use berth_sandbox::response;
 use berth_sandbox::{ErrorKind, Failure, Invocation, Needs, RequestBody};
 use berth_scheduler::{Demand, Permit};
 use http::Request;
@@ -13,9 +13,10 @@ use tokio::time::timeout;
 use tracing::Span;
 
 use super::Front;
+use super::running::Running;
 use crate::registry::{Loaded, Release};
 use crate::telemetry::{Ending, GuestLog, Heading, Phases, RequestId};
-use crate::workers::{Flight, Job, Lineage, Worker};
+use crate::workers::{Flight, Job, Lineage, Worker, denied};
 
 pub(super) struct Launch {
     pub release: Arc<Release>,
@@ -34,7 +35,7 @@ impl Front {
         mut launch: Launch,
         head: Parts,
         body: impl FnOnce(&Parts, &Arc<Flight>) -> RequestBody,
-    ) -> Result<(Arc<Flight>, Reader), Failure> {
+    ) -> Result<Running, Failure> {
         let heading = Heading::new(launch.id, &head);
         let seated = self.seat(worker, &mut launch).await;
         let (Loaded { program, assets, .. }, permit) = seated.inspect_err(|failure| {
@@ -67,7 +68,7 @@ impl Front {
             heading,
             span,
         ));
-        Ok((flight, reader))
+        Ok(Running::new(flight, reader))
     }
 
     /// Waits until the code is loaded and the request has its place.
@@ -118,6 +119,6 @@ impl Front {
         let in_flight = (&release.function.in_flight, release.limits.concurrency);
         self.admission
             .admit(&release.account, in_flight, demand, worker.time(launch.arrived))
-            .map_err(Flight::denied)
+            .map_err(denied)
     }
 }

@@ -27,25 +27,36 @@ const SPREAD_MS: u64 = 100;
 /// What a run may take beyond its wall limit, to load its code and wait for a slot.
 const START_ALLOWANCE: Duration = Duration::from_secs(30);
 
+/// If the clock is set back by more than this, runs are planned anew. Otherwise they wait for their times.
+const MAX_STEP_BACK: Duration = Duration::from_secs(10);
+
 /// A function that has a schedule, or whose last run is not over.
 #[derive(Default)]
 struct Entry {
     /// The next run, and the schedule that says so.
     next: Option<(Time, Schedule)>,
     run: Option<JoinHandle<()>>,
+    /// When that was due. It is not repeated if the clock comes by again.
+    last: Option<Time>,
 }
 
 /// Runs for as long as the server takes requests. Runs that fell due before it began are not made up.
 pub async fn run(front: Arc<Front>, workers: Vec<Arc<Worker>>) {
     let mut entries: HashMap<(Name, Name), Entry> = HashMap::new();
     let (mut known, mut workers) = (Weak::new(), workers.iter().cycle());
+    let mut now = Time::now();
     loop {
-        let before = Time::now();
-        tokio::time::sleep(before.floor(SECOND).plus(SECOND).since(before)).await;
-        let (catalog, now) = (Arc::clone(&front.registry.catalog()), Time::now());
+        let (before, present) = (now, Time::now());
+        tokio::time::sleep(present.floor(SECOND).plus(SECOND).since(present)).await;
+        let catalog = Arc::clone(&front.registry.catalog());
+        now = Time::now();
+        if before.since(now) > MAX_STEP_BACK {
+            entries.values_mut().for_each(|entry| entry.next = None);
+            known = Weak::new();
+        }
         if !Weak::ptr_eq(&known, &Arc::downgrade(&catalog)) {
             known = Arc::downgrade(&catalog);
-            plan(&mut entries, &catalog, before);
+            plan(&mut entries, &catalog, before.min(now).max(now.minus(MAX_STEP_BACK)));
         }
         for ((tenant, name), entry) in &mut entries {
             let Some((due, schedule)) = entry.next.take_if(|(due, _)| *due <= now) else {
@@ -55,19 +66,18 @@ pub async fn run(front: Arc<Front>, workers: Vec<Arc<Worker>>) {
                 .function(tenant.as_str(), name.as_str())
                 .and_then(|function| function.pick());
             let (Some(release), Some(worker)) = (release, workers.next()) else { continue };
+            entry.next = schedule.after(now).map(|next| (next, schedule.clone()));
+            if entry.last.replace(due) == Some(due) {
+                continue;
+            }
             if entry.run.as_ref().is_some_and(|run| !run.is_finished()) {
                 // In a cluster, the node that claims it says so. That may be this one.
                 worker.runtime.spawn(skip_run(front.clone(), release.clone(), due));
             } else {
-                let inner = Inner::new(front.clone(), worker.clone(), release.clone());
-                entry.run = Some(worker.runtime.spawn(claim_run(
-                    front.clone(),
-                    inner,
-                    schedule.to_string(),
-                    due,
-                )));
+                let (front, release) = (front.clone(), release.clone());
+                let run = claim_run(front, worker.clone(), release, schedule.to_string(), due);
+                entry.run = Some(worker.runtime.spawn(run));
             }
-            entry.next = schedule.after(now).map(|next| (next, schedule));
         }
     }
 }
@@ -85,7 +95,7 @@ fn plan(entries: &mut HashMap<(Name, Name), Entry>, catalog: &Catalog, since: Ti
     let scheduled: HashMap<_, _> = scheduled.collect();
     entries.retain(|key, entry| {
         entry.next.take_if(|(_, old)| scheduled.get(key) != Some(&&*old));
-        entry.next.is_some() || entry.run.as_ref().is_some_and(|run| !run.is_finished())
+        scheduled.contains_key(key) || entry.run.as_ref().is_some_and(|run| !run.is_finished())
     });
     for (key, schedule) in scheduled {
         let entry = entries.entry(key).or_default();
@@ -120,11 +130,18 @@ async fn skip_run(front: Arc<Front>, release: Arc<Release>, due: Time) {
 
 /// In a cluster, only the node that claims it first makes it. One that is cut off or cannot serve the function
 /// leaves it to the others.
-async fn claim_run(front: Arc<Front>, inner: Inner, schedule: String, due: Time) {
+async fn claim_run(
+    front: Arc<Front>,
+    worker: Arc<Worker>,
+    release: Arc<Release>,
+    schedule: String,
+    due: Time,
+) {
+    // It counts as a request from the moment that it is made.
+    let request = || Inner::new(front.clone(), worker, release.clone());
     let Some(cluster) = front.registry.cluster() else {
-        return make_run(&front, inner, schedule, due).await;
+        return make_run(&front, request(), schedule, due).await;
     };
-    let release = inner.release.clone();
     let (Some(task), true) = (task_of(&front, &release), front.registry.can_serve(&release).await)
     else {
         return;
@@ -134,7 +151,7 @@ async fn claim_run(front: Arc<Front>, inner: Inner, schedule: String, due: Time)
     let claimed = async { cluster.check().map(|()| cluster.claims.begin(&task, due, most))?.await };
     match claimed.await {
         Ok(Claim::Won(run)) => {
-            make_run(&front, inner, schedule, due).await;
+            make_run(&front, request(), schedule, due).await;
             let _ = cluster.claims.end(run).await;
         }
         Ok(Claim::Overlaps) => note_overlap(&front, &release, due),
@@ -142,7 +159,7 @@ async fn claim_run(front: Arc<Front>, inner: Inner, schedule: String, due: Time)
         Err(trouble) => note(
             &front,
             &release,
-            inner.id,
+            RequestId::random(),
             &format!("the run for {due} is left to the other nodes: {trouble}"),
         ),
     }

@@ -50,3 +50,10 @@ impl From<Trouble> for Error {
         })
     }
 }
+
+/// Also the answer to a token of another tenant, which must not learn whether this one exists.
+pub fn no_tenant(name: &Name) -> Error {
+    Error::NotFound(format!(
+        "there is no tenant {name} that this token can see; an operator creates one with PUT /v1/tenants/{name}"
+    ))
+}

@@ -5,6 +5,7 @@ mod catalog;
 mod change;
 mod code;
 mod error;
+mod losses;
 pub mod records;
 mod replica;
 mod secrets;
@@ -16,6 +17,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
+use berth_system::threads::spawn_blocking;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -26,7 +28,7 @@ pub use self::catalog::{Catalog, Function, FunctionState, Release, Tenant};
 pub use self::change::{Actor, AssetChange, Deploy, Precondition, Target, TenantChange};
 use self::code::Resident;
 pub use self::code::{Backlog, Loaded};
-pub use self::error::Error;
+pub use self::error::{Error, no_tenant};
 pub use self::records::Digest;
 use self::records::Version;
 use self::replica::Replica;
@@ -72,6 +74,7 @@ impl Registry {
         backends: Arc<Backends>,
     ) -> anyhow::Result<Arc<Self>> {
         let lock = folder.lock()?;
+        losses::check_records(folder)?;
         code::clear_unpacked(folder)?;
         let store = Store::open(&folder.database())?;
         let mut keys = Keyring::find(&config.key_file())?;
@@ -82,15 +85,19 @@ impl Registry {
         if keys.current().is_none() {
             keys.add_key()?;
         }
+        let kv = match &replica {
+            Some(replica) => Kv::Shared(replica.cluster.clone()),
+            None => {
+                losses::check_stores(folder, &catalog)?;
+                Kv::Local(kv::Local::open(folder, &config.kv)?)
+            }
+        };
         let registry = Arc::new(Self {
             config: config.clone(),
             writer: Mutex::new(change::Writer::new(keys, &catalog)),
             catalog: ArcSwap::from_pointee(catalog),
             store,
-            kv: match &replica {
-                Some(replica) => Kv::Shared(replica.cluster.clone()),
-                None => Kv::Local(kv::Local::open(folder, config.kv.cache_mib << 20)?),
-            },
+            kv,
             replica,
             artifacts: Artifacts(folder.clone()),
             compiler: Compiler::new(&config.compile),
@@ -124,7 +131,7 @@ impl Registry {
     }
 
     pub fn tenant(&self, name: &Name) -> Result<Arc<Tenant>, Error> {
-        self.catalog().tenants.get(name).cloned().ok_or_else(|| no_tenant(name))
+        self.catalog().tenant(name).cloned()
     }
 
     pub fn upload(&self) -> Result<Upload, Error> {
@@ -173,13 +180,7 @@ impl Registry {
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let registry = self.clone();
-        self.control.spawn_blocking(move || work(&registry)).await.map_err(anyhow::Error::from)?
+        let started = spawn_blocking(&self.control, move || work(&registry));
+        started.map_err(anyhow::Error::from)?.await.map_err(anyhow::Error::from)?
     }
-}
-
-/// Also the answer to a token of another tenant, which must not learn whether this one exists.
-pub fn no_tenant(name: &Name) -> Error {
-    Error::NotFound(format!(
-        "there is no tenant {name} that this token can see; an operator creates one with PUT /v1/tenants/{name}"
-    ))
 }

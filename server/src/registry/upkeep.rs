@@ -53,6 +53,7 @@ impl Registry {
             report(
                 self.blocking(|registry| {
                     registry.resident.evict_idle();
+                    berth_system::files::discard_left_over();
                     registry.catalog().tenants.values().for_each(|tenant| tenant.share.sweep());
                     Ok(())
                 })
@@ -111,7 +112,11 @@ impl Registry {
         if candidates.is_empty() || writer.backups > 0 {
             return;
         }
-        digests(&self.catalog()).for_each(|digest| _ = candidates.remove(&digest));
+        for digest in digests(&self.catalog()) {
+            if candidates.remove(&digest) && candidates.is_empty() {
+                return;
+            }
+        }
         for digest in candidates {
             let _ = fs::remove_file(self.artifacts.path(digest));
             self.cache_names(digest).for_each(|name| self.cache.remove(&name));
@@ -161,9 +166,9 @@ impl Registry {
             (self.store.view()?, Batch::default(), &self.config.retention);
         // In a cluster that is a change for all nodes.
         if self.replica.is_none() {
-            audit::expire(&view, &mut batch, Time::now().minus(DAY * retention.audit_days))?;
+            audit::expire(&view, &mut batch, Time::cautious().minus(DAY * retention.audit_days))?;
         }
-        usage::expire(&view, &mut batch, Time::now().minus(DAY * retention.usage_days))?;
+        usage::expire(&view, &mut batch, Time::cautious().minus(DAY * retention.usage_days))?;
         drop(view);
         if batch.is_empty() { Ok(()) } else { self.store.write(&batch) }
     }

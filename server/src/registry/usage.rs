@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -111,7 +111,7 @@ impl Activity {
 pub(super) struct Ledger {
     /// A deleted tenant's stays until its last request has been counted.
     meters: Vec<Arc<Meter>>,
-    drained: Time,
+    drained: Instant,
     /// Totals and not increments, so that writing one twice bills nothing twice.
     unsaved: BTreeMap<String, UsageRow>,
 }
@@ -119,7 +119,7 @@ pub(super) struct Ledger {
 impl Ledger {
     pub fn new(catalog: &Catalog) -> Self {
         let meters = catalog.tenants.values().map(|tenant| tenant.meter.clone()).collect();
-        Self { meters, drained: Time::now(), unsaved: BTreeMap::new() }
+        Self { meters, drained: Instant::now(), unsaved: BTreeMap::new() }
     }
 
     pub fn watch(&mut self, tenant: &Tenant) {
@@ -128,14 +128,14 @@ impl Ledger {
 
     fn drain(&mut self, view: &View, now: Time) -> anyhow::Result<()> {
         // This is called on the hour, give or take a moment, so the middle tells which hour it was.
-        let hour = now.minus(now.since(self.drained) / 2).floor(HOUR);
+        let hour = now.minus(self.drained.elapsed() / 2).floor(HOUR);
         for meter in self.meters.iter().filter(|meter| !meter.is_empty()) {
             let (empty, key) = (meter.row(hour), meter.row(hour).key());
             let saved = view.get(Table::Usage, &key)?.unwrap_or(empty);
             meter.drain_into(self.unsaved.entry(key).or_insert(saved));
         }
         self.meters.retain(|meter| Arc::strong_count(meter) > 1 || !meter.is_empty());
-        self.drained = now;
+        self.drained = Instant::now();
         Ok(())
     }
 }

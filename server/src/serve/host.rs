@@ -6,9 +6,9 @@ use std::time::Duration;
 use berth_pool::{Budget, Feature, Kernel, Options};
 use berth_sandbox::{Format, Processes, Setup};
 
-use super::sockets;
 use crate::backends::{BackendId, Backends};
 use crate::config::Config;
+use crate::descriptors;
 
 /// Its code's three sections.
 const MAPPINGS_PER_PROGRAM: usize = 3;
@@ -27,7 +27,7 @@ pub struct Host {
 impl Host {
     /// Probes the kernel and opens the backends, of which any may turn out not to be available.
     pub fn open(config: Arc<Config>) -> anyhow::Result<Self> {
-        sockets::raise_descriptor_limit();
+        descriptors::raise_limit();
         let pool = &config.pool;
         let kernel = Kernel::probe_leaving(&pool.without, code_mappings(&config));
         let options = Options {
@@ -40,7 +40,7 @@ impl Host {
         };
         let usual = BackendId::named(&config.backend).map_err(anyhow::Error::msg)?;
         let processes = Processes {
-            most: config.processes.most,
+            most: descriptors::for_processes(config.processes.most, config.workers),
             idle: Duration::from_millis(config.processes.idle_ms),
             keep_bytes: config.processes.keep_mib.min(pool.keep_total_mib) << 20,
             heap_bytes: (pool.memory_mib + 2 * config.code.loaded_mib + SPARE_HEAP_MIB) << 20,
@@ -56,7 +56,8 @@ impl Host {
         for feature in Feature::ALL.into_iter().filter(|&feature| !kernel.has(feature)) {
             tracing::info!(feature = %serde_json::json!(feature), "doing without a kernel feature; `berth doctor` says why");
         }
-        self.backends.get(self.usual).map_err(anyhow::Error::msg)?;
+        let advised = |reason| anyhow::anyhow!("{reason}. `berth doctor` says what to change");
+        self.backends.get(self.usual).map_err(advised)?;
         BackendId::all()
             .filter_map(|id| self.backends.get(id).err())
             .for_each(|reason| tracing::warn!("{reason}"));

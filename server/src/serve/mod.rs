@@ -2,6 +2,7 @@
 
 mod certificates;
 mod check;
+mod chores;
 mod host;
 mod seed;
 mod sockets;
@@ -13,29 +14,26 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use berth_scheduler::Admission;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tokio::time::timeout;
 
 pub use self::check::{check, may_write};
+use self::chores::Chores;
 pub use self::host::Host;
 use crate::admin::{self, Admin, Phase};
-use crate::backends::Backends;
 use crate::config::Config;
 use crate::folder::{Address, Folder};
 use crate::front::{Front, Listening, schedules};
 use crate::name::Name;
-use crate::registry::{Backlog, Digest, Registry};
+use crate::registry::{Digest, Registry};
 use crate::telemetry::Recorder;
 use crate::telemetry::logging::Logging;
-use crate::telemetry::timeline::{self, Timeline};
+use crate::telemetry::timeline::Timeline;
 use crate::time::Time;
 use crate::workers::Workers;
-
-/// The longest that a dirty slot waits for its batch to fill.
-const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Whom a server is for.
 pub enum Purpose {
@@ -55,13 +53,17 @@ pub struct Started {
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(config: Config, purpose: Purpose) -> anyhow::Result<()> {
+    // It goes by the clock as it is at the first call.
+    Time::cautious();
     let logging = Logging::start(&config.log)?;
     control_runtime()?.block_on(serve(Arc::new(config), purpose, &logging))
 }
 
 /// The admin port, deploys and upkeep share this thread, apart from the workers.
 fn control_runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    // Longer than upkeep pauses, so that there is a thread for the disk even when no more can be started.
+    let patience = Duration::from_secs(15);
+    tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(patience).build()
 }
 
 async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyhow::Result<()> {
@@ -89,7 +91,7 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let admission = Admission::new(config.capacity());
     let recorder = Arc::new(Recorder::new(&config.metrics, config.workers));
-    let workers = Workers::start(
+    let mut workers = Workers::start(
         config.workers,
         config.scheduler.policy(),
         &backends,
@@ -105,6 +107,7 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
         fallback: fallback.clone(),
         address,
     });
+    workers.connect(Arc::<Front>::downgrade(&front));
     let listening = Listening::start(&front, &public, tls.public()?, &workers.all)?;
     drop(public);
     let backlog = registry.backlog()?;
@@ -123,14 +126,12 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
         phase: if backlog.is_ready() { Phase::Ready } else { Phase::Warming }.into(),
         deploys: ().into(),
     });
-    tokio::spawn(warm(admin.clone(), backlog));
-    tokio::spawn(sample(admin.clone()));
-    tokio::spawn(registry.clone().upkeep());
+    tokio::spawn(chores::warm(admin.clone(), backlog));
+    let mut chores = Chores::start(&admin);
     let attending = tokio::spawn(admin::attend(admin.clone()));
-    let schedules = tokio::spawn(schedules::run(front.clone(), workers.all.clone()));
+    let mut schedules = tokio::spawn(schedules::run(front.clone(), workers.all.clone()));
     let private = tokio::net::TcpListener::from_std(private)?;
-    tokio::spawn(admin::serve(admin.clone(), private, tls.admin()?));
-    tokio::spawn(sweep(backends, Duration::from_millis(config.pool.idle_ms)));
+    chores.add(admin::serve(admin.clone(), private, tls.admin()?));
 
     let address = Address {
         pid: std::process::id(),
@@ -147,10 +148,17 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
     }
     let following = tls.announce(folder.clone(), address)?;
 
-    stop_signal(&mut signals).await;
-    tokio::select! {
-        () = wind_down(&admin, &listening, schedules) => {}
-        () = stop_signal(&mut signals) => tracing::warn!("cutting off requests on a second signal"),
+    let failure = tokio::select! {
+        () = stop_signal(&mut signals) => None,
+        failure = chores.failure() => Some(failure),
+        _ = &mut schedules => Some(anyhow!("the task that runs schedules has failed")),
+        () = workers.failure() => Some(anyhow!("a worker has failed")),
+    };
+    if failure.is_none() {
+        tokio::select! {
+            () = wind_down(&admin, &listening, schedules) => {}
+            () = stop_signal(&mut signals) => tracing::warn!("cutting off requests on a second signal"),
+        }
     }
     drop(following);
     folder.withdraw();
@@ -158,7 +166,10 @@ async fn serve(config: Arc<Config>, purpose: Purpose, logging: &Logging) -> anyh
     let saved = registry.save_usage().await;
     attending.abort();
     registry.leave().await;
-    saved.context("cannot save the last seconds of usage")
+    match failure {
+        Some(failure) => Err(failure.context("the server cannot go on, and must be started again")),
+        None => saved.context("cannot save the last seconds of usage"),
+    }
 }
 
 fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Name>) {
@@ -179,31 +190,6 @@ fn greet(admin: &Admin, folder: &Folder, address: &Address, fallback: Option<&Na
         std::io::stdout(),
         "Berth is serving.\n  Try:        {example}\n  Dashboard:  {admin_url}/ ({token})\n  Data:       {data}"
     );
-}
-
-async fn warm(admin: Arc<Admin>, backlog: Backlog) {
-    admin.registry.warm(backlog.recent, true).await;
-    admin.registry.warm(backlog.unknown, false).await;
-    if let phase @ Phase::Warming = &mut *admin.phase.lock() {
-        *phase = Phase::Ready;
-    }
-    admin.registry.warm(backlog.rest, false).await;
-}
-
-async fn sample(admin: Arc<Admin>) {
-    let mut ticks = interval_at(Instant::now() + timeline::PERIOD, timeline::PERIOD);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        ticks.tick().await;
-        admin.timeline.sample(&admin.reading());
-    }
-}
-
-async fn sweep(backends: Arc<Backends>, idle: Duration) {
-    loop {
-        tokio::time::sleep(SWEEP_PERIOD).await;
-        backends.sweep(idle);
-    }
 }
 
 async fn stop_signal([terminate, interrupt]: &mut [Signal; 2]) {

@@ -79,12 +79,12 @@ impl Index {
     pub fn place(&self, series: &Arc<Series>) -> Place {
         *series.place.get_or_init(|| {
             let mut places = self.places.lock();
-            let free = if places.len() < self.cap {
+            // A place keeps its histograms on every worker, so a deleted function's comes first.
+            let mut free = places.iter().position(|(_, holder)| holder.strong_count() == 0);
+            if free.is_none() && places.len() < self.cap {
+                free = Some(places.len());
                 places.push((0, Weak::new()));
-                Some(places.len() - 1)
-            } else {
-                places.iter().position(|(_, holder)| holder.strong_count() == 0)
-            };
+            }
             let Some(index) = free else {
                 self.overflowed.store(true, Relaxed);
                 return Place { index: self.cap, serial: 0 };

@@ -15,10 +15,11 @@ use berth_sandbox::storage::Storage;
 use berth_sandbox::{Pending, RequestBody, Tick};
 use berth_scheduler::{Policy, Reason, Scheduler};
 use berth_system::System;
+use futures_util::future::select_all;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
-pub use self::flight::{Flight, Lineage};
+pub use self::flight::{Flight, Lineage, denied};
 pub use self::job::Job;
 use crate::backends::Backends;
 use crate::registry::Release;
@@ -81,11 +82,6 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// For all workers, before their first request.
-    pub fn connect(&self, switchboard: Weak<dyn Switchboard>) {
-        let _ = self.crew.switchboard.set(switchboard);
-    }
-
     /// A moment as the scheduler and admission count time.
     pub fn time(&self, moment: Instant) -> Duration {
         moment.saturating_duration_since(self.crew.origin)
@@ -142,6 +138,7 @@ impl Workers {
             let (crew, backends) = (crew.clone(), backends.clone());
             let ((started, start), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
             let work = move || {
+                backends.prepare_thread();
                 let runtime =
                     tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build();
                 let tick = Tick::install(policy.slice, move |thread| backends.interrupt(thread));
@@ -161,6 +158,16 @@ impl Workers {
             workers.all.push(start.await?.context("cannot start a worker")?);
         }
         Ok(workers)
+    }
+
+    /// Call it before the first request.
+    pub fn connect(&self, switchboard: Weak<dyn Switchboard>) {
+        self.all.first().map(|any| any.crew.switchboard.set(switchboard));
+    }
+
+    /// Waits until one of the threads has ended, which only a panic makes it do.
+    pub async fn failure(&mut self) {
+        select_all(self.threads.iter_mut().map(|(stop, _)| Box::pin(stop.closed()))).await;
     }
 }
 

@@ -94,3 +94,43 @@ impl Head {
         Ok(head)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The head and the length of what follows it, or `Err` if it is refused.
+    fn read(output: &[u8], step: usize) -> Result<Option<(StatusCode, HeaderMap, usize)>, ()> {
+        let (mut head, mut left) = (Head::default(), output.len());
+        for mut piece in output.chunks(step) {
+            left -= piece.len();
+            if let Some(parts) = head.read(&mut piece).map_err(drop)? {
+                return Ok(Some((parts.status, parts.headers, left + piece.len())));
+            }
+        }
+        Ok(None)
+    }
+
+    #[test]
+    fn fuzz_cgi() {
+        let examples = [
+            "Content-Type: text/plain\n\nhello\n\n",
+            "Status: 404 Not Found\r\nSet-Cookie: a=1\r\nset-cookie:b=2 \r\n\r\n",
+            "Location: /there\nConnection: close\nTransfer-Encoding: chunked\nContent-Length: 2\n\nno",
+        ];
+        berth_fuzz::run(&examples, |output| {
+            let whole = read(output, usize::MAX);
+            for step in [1, 7] {
+                assert_eq!(read(output, step), whole, "in pieces of {step}");
+            }
+            let Ok(Some((_, headers, body))) = whole else { return false };
+            let head = &output[..output.len() - body];
+            assert!(head.ends_with(b"\n\n") || head.ends_with(b"\n\r\n"));
+            for (name, value) in &headers {
+                assert!(name != "status" && !DROPPED.contains(&name.as_str()));
+                assert!(!value.as_bytes().iter().any(|byte| b"\r\n\0".contains(byte)));
+            }
+            true
+        });
+    }
+}

@@ -1,11 +1,9 @@
 //! The loader believes no field of a file.
 
-use berth_native::abi::{CODE, DATA, MAX_DATA_BYTES, SLOT_BYTES};
-use berth_native::{Rejection, Rule, Scheme, Verified};
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
+use berth_native::abi::{BUNDLE_BYTES, CODE, DATA, MAX_CODE_BYTES, MAX_DATA_BYTES, SLOT_BYTES};
+use berth_native::{Executable, Rejection, Rule, Scheme, Verified};
 
-use super::rig::{CODE_OFFSET, artifact};
+use super::rig::artifact;
 
 const CODE_SEGMENT: usize = 64;
 const DATA_SEGMENT: usize = 120;
@@ -55,22 +53,43 @@ fn each_wrong_field_is_named_with_its_offset() {
 }
 
 #[test]
-fn no_damage_causes_a_panic_or_a_segment_outside_the_slot() {
-    let (good, mut random) = (artifact(&[0x90; 64]), StdRng::seed_from_u64(1));
+fn a_file_that_is_cut_short_is_refused() {
+    let good = artifact(&[0x90; 64]);
     (0..good.len()).for_each(|length| assert!(verify(&good[..length]).is_err()));
-    let mut passed = 0;
-    for _ in 0..20_000 {
-        let mut file = good.clone();
-        for _ in 0..random.random_range(1..4) {
-            file[random.random_range(..CODE_OFFSET + 8)] =
-                [0, 0xff, random.random()][random.random_range(..3_usize)];
-        }
-        let Ok(verified) = verify(&file) else { continue };
-        assert!(verified.data_bytes() <= MAX_DATA_BYTES);
-        assert!(
-            verified.data().iter().all(|(at, bytes)| at + bytes.len() <= verified.data_bytes())
-        );
-        passed += 1;
-    }
-    assert!((1000..19_000).contains(&passed), "{passed}");
+}
+
+/// With a table of symbols, whose one function is all of the code.
+fn with_symbols(mut file: Vec<u8>) -> Vec<u8> {
+    let (start, names) = (file.len(), u64::from_le_bytes(*b"\0main\0\0\0").try_into().unwrap());
+    let words: [&[usize]; 4] = [
+        &[0, 0, 0, 1 | 2 << 32, CODE, 64, names],
+        &[0; 8],
+        &[2 << 32, 0, 0, start, 48, 2, 8, 24],
+        &[3 << 32, 0, 0, start + 48, 8, 0, 1, 0],
+    ];
+    file.extend(words.concat().into_iter().flat_map(usize::to_le_bytes));
+    file[40..48].copy_from_slice(&(start + 56).to_le_bytes());
+    file[58..64].copy_from_slice(&[64, 0, 3, 0, 2, 0]);
+    file
+}
+
+#[test]
+fn fuzz_elf() {
+    let examples = [with_symbols(artifact(&[0x90; 64])), super::seg32::artifact(&[0x90; 64])];
+    let symbol = verify(&examples[0]).unwrap().symbol(CODE.try_into().unwrap());
+    assert_eq!(symbol.as_deref(), Some("main"));
+    berth_fuzz::run(&examples, |file| {
+        let passes = Scheme::ALL.map(|scheme| {
+            let Ok(read) = Executable::read(scheme, file) else { return false };
+            let (code, entry) = (read.code().len(), read.entry() as usize);
+            assert!(code <= MAX_CODE_BYTES && read.data_bytes() <= scheme.max_data_bytes());
+            assert!((CODE..CODE + code).contains(&entry) && entry.is_multiple_of(BUNDLE_BYTES));
+            assert!(read.data().iter().all(|(at, bytes)| at + bytes.len() <= read.data_bytes()));
+            assert!(read.functions() <= file.len());
+            let symbol = read.symbol(read.entry()).unwrap_or_default();
+            assert!(!symbol.contains(char::is_control));
+            read.verify().map_err(|rejection| rejection.to_string()).is_ok()
+        });
+        passes.contains(&true)
+    });
 }

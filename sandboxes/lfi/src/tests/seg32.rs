@@ -106,7 +106,7 @@ fn code(text: &str) -> Vec<u8> {
 }
 
 /// With a memory that is all zeros.
-fn artifact(code: &[u8]) -> Vec<u8> {
+pub fn artifact(code: &[u8]) -> Vec<u8> {
     let words = [
         [2 | 3 << 16, 1, CODE, 52, 0, 0, 52 | 32 << 16, 2, 0].as_slice(),
         &[1, 52 + 2 * 32, CODE, CODE, code.len(), code.len(), 5, 1],

@@ -3,6 +3,7 @@
 mod addresses;
 mod bounds;
 mod descriptors;
+mod fuzz;
 mod memory;
 mod paths;
 mod rules;

@@ -65,6 +65,7 @@ pub(super) fn serve(
     period: Duration,
     started: mpsc::Sender<()>,
 ) -> Result<Infallible> {
+    home.backend.prepare_thread();
     let own = home.clone();
     let tick = Tick::install(period, move |thread| own.backend.interrupt(Some(thread)))
         .context("cannot make a timer")?;

@@ -154,6 +154,7 @@ impl Home {
             Command::Sweep { idle } => {
                 self.backend.sweep(idle);
                 self.share.sweep();
+                berth_system::files::discard_left_over();
                 self.notices.send(&Notice::Swept(self.backend.stats()));
             }
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use berth_sandbox::response::{self, Reader, Writer};
-use berth_sandbox::{Failure, Invocation, Obstacle, Renewal, Sandbox, slice};
+use berth_sandbox::{Failure, Invocation, Obstacle, Renewal, Sandbox, Services, slice};
 use http_body::{Body, Frame};
 
 use super::Home;
@@ -124,7 +124,7 @@ impl Request {
         }
         let Some(sandbox) = &mut self.sandbox else { return Poll::Ready(Ok(())) };
         let polled = sandbox.poll(&mut self.writer, context);
-        let settled = self.local.settle(cpu);
+        let settled = self.local.settle_session(cpu);
         if polled.is_pending() {
             settled?;
         }

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::sync::{Arc, OnceLock};
-use std::task::Context;
 use std::time::Duration;
 
 use berth_pool::heap::unmeasured;
@@ -41,14 +40,9 @@ impl Local {
         Arc::new(Self { version, post, clock, system, session: OnceLock::new() })
     }
 
-    /// Passes on what its session has to report, and adds to `cpu` what other threads have spent for it.
-    pub fn settle(&self, cpu: &mut Duration) -> Result<(), Failure> {
-        self.session.get().map_or(Ok(()), |session| self.take_report(session, cpu))
-    }
-
     pub fn close(&self) {
         self.post.close();
-        self.session.get().inspect(|session| session.close());
+        self.close_session();
     }
 }
 
@@ -85,8 +79,8 @@ impl Services for Local {
         })
     }
 
-    fn drive(&self, context: &mut Context<'_>) {
-        self.session.get().inspect(|session| session.drive(context));
+    fn begun_session(&self) -> Option<&Arc<Session>> {
+        self.session.get()
     }
 
     fn storage(&self) -> Option<&dyn Storage> {

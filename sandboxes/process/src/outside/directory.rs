@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use berth_pool::{Owner, Stats};
 use berth_sandbox::{ErrorKind, Failure, Setup};
@@ -13,11 +13,16 @@ use parking_lot::Mutex;
 use super::process::{Bell, Process, Seat};
 use crate::Kind;
 
+/// After a tenant's process has failed to start, its requests are refused for this long.
+const RETRY: Duration = Duration::from_millis(250);
+
 pub(super) struct Directory {
     kind: &'static Kind,
     setup: Setup,
     /// By their tenants' shares.
     processes: Mutex<BTreeMap<Owner, Arc<Process>>>,
+    /// When each tenant's last failed to start, if that was lately.
+    failures: Mutex<BTreeMap<Owner, Instant>>,
     /// What those that have ended had counted.
     past: Mutex<Stats>,
     /// A process reports only when it is swept, so these two are counted here.
@@ -27,11 +32,12 @@ pub(super) struct Directory {
 
 impl Directory {
     pub fn new(kind: &'static Kind, setup: &Setup) -> Arc<Self> {
-        let (processes, past) = Default::default();
+        let (processes, failures, past) = Default::default();
         Arc::new(Self {
             kind,
             setup: setup.clone(),
             processes,
+            failures,
             past,
             busy: 0.into(),
             rewound: 0.into(),
@@ -45,6 +51,10 @@ impl Directory {
             return Ok(seat);
         }
         self.remove_ended(&mut processes);
+        let no_start = || ErrorKind::Overloaded.because("the tenant's process did not start");
+        if self.failures.lock().contains_key(&tenant) {
+            return Err(no_start());
+        }
         if processes.len() >= self.setup.processes.most {
             let idle =
                 processes.values().filter_map(|process| Some((process.idle_for()?, process)));
@@ -57,13 +67,14 @@ impl Directory {
         }
         let process = Process::start(self.kind, &self.setup, session)?;
         processes.insert(tenant, process.clone());
-        process
-            .seat(bell)
-            .ok_or_else(|| ErrorKind::Overloaded.because("the tenant's process did not start"))
+        process.seat(bell).ok_or_else(no_start)
     }
 
     fn remove_ended(&self, processes: &mut BTreeMap<Owner, Arc<Process>>) {
-        for (_, process) in processes.extract_if(.., |_, process| process.has_ended()) {
+        let mut failures = self.failures.lock();
+        failures.retain(|_, when| when.elapsed() < RETRY);
+        for (tenant, process) in processes.extract_if(.., |_, process| process.has_ended()) {
+            failures.extend((!process.was_ever_ready()).then(|| (tenant, Instant::now())));
             let (mut past, last) = (self.past.lock(), process.stats());
             *past = [*past, last].into_iter().sum();
         }

@@ -122,7 +122,9 @@ impl Remote {
         }
         self.seat.process.abandon();
         (self.lane, self.renewal) = (None, Some(STOPPED));
-        ErrorKind::Trap.because("the tenant's process died")
+        // A guest that has not begun is not to blame, and its client can safely try again.
+        let kind = if self.start.is_some() { ErrorKind::Overloaded } else { ErrorKind::Trap };
+        kind.because("the tenant's process died")
     }
 
     fn begin(

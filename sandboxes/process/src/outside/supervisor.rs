@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use berth_pool::Feature;
 use berth_sandbox::Setup;
-use berth_system::files::remove_tree;
+use berth_system::files::discard_tree;
+use berth_system::threads::in_background;
 use berth_system::{Session, Settings, Share, System};
 use bytes::Bytes;
 use rustix::net::{RecvFlags, SendFlags};
@@ -41,11 +42,18 @@ pub(super) fn runtime() -> io::Result<&'static Handle> {
     if let Some(handle) = HANDLE.get() {
         return Ok(handle);
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name("supervisor".into())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    // Made on that thread, since a runtime may not be dropped on a worker if the thread cannot be had.
+    let (made, handle) = std::sync::mpsc::channel();
+    std::thread::Builder::new().name("supervisor".into()).spawn(move || {
+        match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                let _ = made.send(Ok(runtime.handle().clone()));
+                runtime.block_on(std::future::pending::<()>());
+            }
+            Err(error) => drop(made.send(Err(error))),
+        }
+    })?;
+    let handle = handle.recv().map_err(io::Error::other)??;
     Ok(HANDLE.get_or_init(|| handle))
 }
 
@@ -59,16 +67,26 @@ pub(super) fn launch(
     let (setup, process) = (setup.clone(), process.clone());
     let (system, share) = (session.system().clone(), session.rights().share.clone());
     runtime()?.spawn(async move {
-        let (tenant, scratch) = (share.name.clone(), system.lend_scratch());
-        let started = charter(&setup, &system, &share, scratch.clone())
-            .and_then(|charter| start(kind, &tenant, &charter));
+        let tenant = share.name.clone();
+        // Most functions need neither folder, so a disk that refuses one does not stop them.
+        let unless_refused = |folder: io::Result<PathBuf>| {
+            let note = |error: &io::Error| {
+                tracing::warn!(tenant, %error, "a tenant's process goes without a folder");
+                process.mark_makeshift();
+            };
+            folder.inspect_err(note).ok()
+        };
+        let scratch = system.lend_scratch().and_then(unless_refused);
+        let locker = system.settings().lockers.as_ref().map(|parent| share.locker.open(parent));
+        let folders = [scratch.clone(), locker.and_then(unless_refused)];
+        let started = start(kind, &tenant, &charter(&setup, &system, &share, folders));
         drop(share);
         match started {
             Ok(started) => supervise(&tenant, &process, started, orders).await,
             Err(error) => tracing::error!(tenant, %error, "cannot start a tenant's process"),
         }
         process.stop();
-        tokio::task::spawn_blocking(move || scratch.map(|scratch| remove_tree(&scratch)));
+        scratch.into_iter().for_each(|scratch| in_background(move || discard_tree(&scratch)));
     });
     Ok(())
 }
@@ -77,10 +95,10 @@ fn charter(
     setup: &Setup,
     system: &System,
     share: &Share,
-    scratch: Option<PathBuf>,
-) -> io::Result<Charter> {
+    [scratch, locker]: [Option<PathBuf>; 2],
+) -> Charter {
     let (Setup { pool, processes }, settings) = (setup, system.settings());
-    Ok(Charter {
+    Charter {
         lanes: pool.workers,
         slots: pool.slots + (pool.slots / SLOTS_PER_SPARE).max(pool.slots.ilog2() as usize),
         cleaning: pool.cleaning,
@@ -90,14 +108,14 @@ fn charter(
         without: Feature::ALL.into_iter().filter(|&feature| !pool.kernel.has(feature)).collect(),
         heap_bytes: processes.heap_bytes,
         slice: processes.slice,
-        locker: settings.lockers.as_ref().map(|parent| share.locker.open(parent)).transpose()?,
+        locker,
         settings: Settings {
             scratch: scratch.unwrap_or_default(),
             lockers: None,
             ..settings.clone()
         },
         connections: share.most_connections,
-    })
+    }
 }
 
 struct Started {

@@ -3,6 +3,8 @@
 //!
 //! A frame is its length in four bytes, and then one message as `postcard` writes it.
 
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod messages;
 mod socket;

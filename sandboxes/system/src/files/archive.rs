@@ -23,6 +23,8 @@ pub const MAX_ASSET_FILES: u64 = 20_000;
 const MAX_LINKS: usize = 1000;
 /// For all that comes between two files' contents. The tar crate reads a long name whole.
 const HEADER_BYTES: u64 = 64 << 10;
+/// For all of that together, which is not counted as assets.
+const ALL_HEADER_BYTES: u64 = 64 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const LEADS_OUT: &str = "is a link that leads out of the assets";
 
@@ -113,9 +115,14 @@ pub(super) fn unpack(
     let mut archive = tar::Archive::new(Rationed(input, &allowance));
     let mut unpacker =
         Unpacker { root, most_bytes, contents: Contents::default(), links: Vec::new() };
+    let mut header_bytes = 0;
     for entry in archive.entries().map_err(unreadable)? {
         let mut entry = entry.map_err(unreadable)?;
-        allowance.set(entry.size());
+        header_bytes += HEADER_BYTES - allowance.replace(entry.size());
+        if header_bytes > ALL_HEADER_BYTES {
+            let mib = ALL_HEADER_BYTES >> 20;
+            return Err(BadArchive::Refused(format!("the assets have over {mib} MiB of headers")));
+        }
         unpacker.add(&mut entry)?;
         allowance.set(HEADER_BYTES);
     }

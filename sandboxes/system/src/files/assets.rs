@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::archive::{BadArchive, Contents, unpack};
 use super::locker::new_folder;
-use super::removal::remove_tree;
-use crate::errand::in_background;
+use super::removal::discard_tree;
+use crate::threads::in_background;
 
 /// Dropping it removes the folder, if this process unpacked it.
 pub struct Assets {
@@ -26,11 +26,11 @@ impl Assets {
         parent: &Path,
         most_bytes: u64,
     ) -> Result<Arc<Self>, BadArchive> {
-        let path = new_folder(parent)?;
+        let path = new_folder(parent, "")?;
         let directory = File::open(&path).inspect_err(|_| drop(fs::remove_dir(&path)))?;
         match unpack(archive, &path, directory.as_fd(), most_bytes) {
             Ok(contents) => Ok(Arc::new(Self { path, directory, contents: Some(contents) })),
-            Err(refusal) => Err(refusal).inspect_err(|_| drop(remove_tree(&path))),
+            Err(refusal) => Err(refusal).inspect_err(|_| discard_tree(&path)),
         }
     }
 
@@ -66,10 +66,9 @@ impl Assets {
 
 impl Drop for Assets {
     fn drop(&mut self) {
-        // What cannot be removed now is removed at the next start.
         if self.contents.is_some() {
             let path = std::mem::take(&mut self.path);
-            in_background(move || drop(remove_tree(&path)));
+            in_background(move || discard_tree(&path));
         }
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::remove_tree;
-use crate::errand::in_background;
+use super::discard_tree;
+use crate::threads::in_background;
 
 /// The folder is made when it is first asked for, and removed when this is dropped.
 #[derive(Default)]
@@ -21,19 +21,19 @@ impl Locker {
         if let Some(path) = &*made {
             return Ok(path.clone());
         }
-        Ok(made.insert(new_folder(parent)?).clone())
+        Ok(made.insert(new_folder(parent, "")?).clone())
     }
 }
 
-pub(super) fn new_folder(parent: &Path) -> io::Result<PathBuf> {
-    let path = parent.join(format!("{:032x}", rand::random::<u128>()));
+pub(super) fn new_folder(parent: &Path, prefix: &str) -> io::Result<PathBuf> {
+    let path = parent.join(format!("{prefix}{:032x}", rand::random::<u128>()));
     DirBuilder::new().mode(0o700).create(&path).map(|()| path)
 }
 
 impl Drop for Locker {
     fn drop(&mut self) {
         if let Some(path) = self.0.get_mut().take() {
-            in_background(move || drop(remove_tree(&path)));
+            in_background(move || discard_tree(&path));
         }
     }
 }

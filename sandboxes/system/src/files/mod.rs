@@ -34,7 +34,7 @@ pub use self::look::{Entry, Kind, Status, list, read_link, status, status_at};
 pub use self::node::Node;
 use self::node::{Root, Space};
 pub use self::open::open;
-pub use self::removal::remove_tree;
+pub use self::removal::{discard_left_over, discard_tree, remove_tree};
 use self::scratch::Scratch;
 pub(crate) use self::scratch::ScratchHome;
 use crate::account::Account;

@@ -1,13 +1,41 @@
 //! Frees files and folders, however large or deep a guest has made them.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::errand::in_background;
+use berth_pool::heap::unmeasured;
+use parking_lot::Mutex;
+
+use crate::threads::in_background;
 
 /// The kernel frees this much well within a slice.
 pub(super) const QUICK_BYTES: u64 = 1 << 20;
+
+/// Any beyond these stay until the next start.
+const MAX_LEFT_OVER: usize = 10_000;
+
+/// The folders that could not be removed, perhaps for want of a descriptor.
+static LEFT_OVER: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// As [`remove_tree`], and leaves it to [`discard_left_over`] if that fails.
+pub fn discard_tree(root: &Path) {
+    // It also fails when a folder within it is removed at the same time.
+    if remove_tree(root).is_err() && root.try_exists().unwrap_or(true) {
+        let mut left = LEFT_OVER.lock();
+        if left.len() < MAX_LEFT_OVER {
+            unmeasured(|| left.push(root.to_owned()));
+        }
+    }
+}
+
+/// Tries again, in the background.
+pub fn discard_left_over() {
+    let left = std::mem::take(&mut *LEFT_OVER.lock());
+    if !left.is_empty() {
+        in_background(move || left.iter().for_each(|root| discard_tree(root)));
+    }
+}
 
 /// Closes a descriptor, on another thread if that may be slow.
 pub(super) fn release(fd: impl Send + 'static, is_slow: bool) {

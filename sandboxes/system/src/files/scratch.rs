@@ -1,9 +1,9 @@
 //! A request's scratch folder: made when it is first used, held to its quota, and then removed.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::ledger::{Ledger, MAX_SCRATCH_NAMES};
-use super::removal::{QUICK_BYTES, remove_tree};
+use super::locker::new_folder;
+use super::removal::{QUICK_BYTES, discard_tree, remove_tree};
 use crate::account::{Account, Descriptors};
-use crate::errand::in_background;
+use crate::threads::in_background;
 
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 /// A folder with more names than this takes too long to remove within a slice.
@@ -54,8 +55,7 @@ impl ScratchHome {
     }
 
     pub fn make(&self) -> io::Result<(PathBuf, File)> {
-        let path = self.folder.join(format!("{}{:032x}", self.prefix, rand::random::<u128>()));
-        DirBuilder::new().mode(0o700).create(&path)?;
+        let path = new_folder(&self.folder, &self.prefix)?;
         let directory = File::open(&path).inspect_err(|_| drop(fs::remove_dir(&path)))?;
         Ok((path, directory))
     }
@@ -133,8 +133,10 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         let Some((path, directory, claim)) = self.folder.take() else { return };
         drop(directory);
-        // What cannot be removed now is removed at the next start.
-        let remove = move || drop((remove_tree(&path), claim));
+        let remove = move || {
+            discard_tree(&path);
+            drop(claim);
+        };
         let ledger = self.ledger.get_mut();
         if ledger.names <= QUICK_NAMES && ledger.memory() <= QUICK_BYTES {
             remove();

@@ -95,6 +95,14 @@ impl ResourceLimiter for Growth {
             .is_ok())
     }
 
+    /// What the kernel has refused is no fault of the guest's.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        if let Some(error @ berth_pool::Error::Kernel { .. }) = error.downcast_ref() {
+            self.refusal = Some(ErrorKind::Overloaded.because(error.to_string()));
+        }
+        Ok(())
+    }
+
     fn table_growing(
         &mut self,
         current: usize,

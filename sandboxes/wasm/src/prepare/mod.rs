@@ -7,6 +7,7 @@ mod data;
 mod inline;
 mod model;
 mod module;
+mod names;
 mod pace;
 mod relay;
 pub(crate) mod rewind;
@@ -41,10 +42,17 @@ pub(crate) fn prepare(isolation: Isolation, artifact: &[u8]) -> Result<Vec<u8>, 
     compile(&engine, model, artifact).map_err(|error| Refusal::Artifact(format!("{error:#}")))
 }
 
+/// Makes machine code of what has been rewritten.
+type Compiler<'a> = &'a dyn Fn(&[u8]) -> wasmtime::Result<Vec<u8>>;
+
 pub(crate) fn compile(engine: &Engine, model: Model, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
     match artifact {
-        _ if Parser::is_component(artifact) => component::compile(engine, model, artifact),
-        _ if Parser::is_core_wasm(artifact) => module::compile(engine, artifact),
+        _ if Parser::is_component(artifact) => {
+            component::compile(&|wasm| engine.precompile_component(wasm), model, artifact)
+        }
+        _ if Parser::is_core_wasm(artifact) => {
+            module::compile(&|wasm| engine.precompile_module(wasm), artifact)
+        }
         _ if Format::of(artifact) == Format::Native => {
             bail!(
                 "the artifact is native code, and this backend runs WebAssembly; choose the backend lfi"

@@ -1,14 +1,13 @@
 //! Prepares a core module. It has no handles, so its globals are all that it needs code to rewind.
 
 use berth_sandbox::Obstacle;
-use wasmtime::Engine;
 
 use super::relay::takes_reference_to_import;
-use super::{images, rewind, rewrite, survey};
+use super::{Compiler, images, rewind, rewrite, survey};
 use crate::engine::Model;
 use crate::format::Contents;
 
-pub(super) fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
+pub(super) fn compile(compiler: Compiler<'_>, artifact: &[u8]) -> wasmtime::Result<Vec<u8>> {
     survey::module(artifact)?;
     let (rewritten, data) = rewrite::module(artifact, takes_reference_to_import(artifact)?)?;
     let memories = images(artifact, &[&data])?;
@@ -19,6 +18,6 @@ pub(super) fn compile(engine: &Engine, artifact: &[u8]) -> wasmtime::Result<Vec<
         .transpose()?
         .flatten();
     let obstacle = obstacle.or(woven.is_none().then_some(Obstacle::TooLarge));
-    let code = engine.precompile_module(woven.as_ref().unwrap_or(&rewritten))?;
+    let code = compiler(woven.as_ref().unwrap_or(&rewritten))?;
     Contents { memories, obstacle, model: Model::Plain, code: &code }.encode()
 }

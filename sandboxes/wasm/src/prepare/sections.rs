@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use wasm_encoder::{Encode, RawSection, Section, SectionId};
-use wasmparser::{BinaryReader, Parser, Payload};
+use wasm_encoder::{Encode, NameSection, RawSection, Section, SectionId};
+use wasmparser::{BinaryReader, KnownCustom, Parser, Payload};
+
+use super::names::shortened;
 
 /// The order that sections must have, which is not that of their numbers.
 const ORDER: [SectionId; 13] = {
@@ -18,7 +20,7 @@ pub(super) struct Sections<'a> {
     /// By place in [`ORDER`].
     bodies: [Option<Cow<'a, [u8]>>; ORDER.len()],
     /// The only custom section that is kept. Debug information would point at code that has moved.
-    names: Option<&'a [u8]>,
+    names: Option<NameSection>,
 }
 
 fn place(id: u8) -> wasmtime::Result<usize> {
@@ -39,10 +41,12 @@ impl<'a> Sections<'a> {
         for payload in Parser::new(0).parse_all(module) {
             let payload = payload?;
             match (&payload, payload.as_section()) {
-                (Payload::CustomSection(custom), Some((_, range))) if custom.name() == "name" => {
-                    sections.names = Some(&module[range]);
+                (Payload::CustomSection(custom), _) => {
+                    if let KnownCustom::Name(names) = custom.as_known() {
+                        sections.names = Some(shortened(names));
+                    }
                 }
-                (Payload::CustomSection(_), _) | (_, None) => {}
+                (_, None) => {}
                 (_, Some((id, range))) => sections.bodies[place(id)?] = Some(module[range].into()),
             }
         }
@@ -73,10 +77,10 @@ impl<'a> Sections<'a> {
 
     pub fn finish(&self) -> Vec<u8> {
         let mut module = wasm_encoder::Module::new();
-        let known = ORDER.iter().zip(&self.bodies).map(|(id, body)| (*id, body.as_deref()));
-        for (id, body) in known.chain([(SectionId::Custom, self.names)]) {
-            body.map(|data| module.section(&RawSection { id: id.into(), data }));
+        for (&id, body) in ORDER.iter().zip(&self.bodies) {
+            body.as_deref().map(|data| module.section(&RawSection { id: id.into(), data }));
         }
+        self.names.as_ref().map(|names| module.section(names));
         module.finish()
     }
 }

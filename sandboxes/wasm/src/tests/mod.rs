@@ -7,7 +7,7 @@ mod obstacles;
 mod oracle;
 mod rewind;
 mod rig;
-mod script;
+pub(crate) mod script;
 mod stripes;
 #[cfg(target_arch = "x86_64")]
 mod verified;

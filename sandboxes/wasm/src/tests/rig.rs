@@ -131,8 +131,8 @@ impl Services for Witness {
         self.bare.session()
     }
 
-    fn drive(&self, context: &mut Context<'_>) {
-        self.bare.drive(context);
+    fn begun_session(&self) -> Option<&Arc<Session>> {
+        self.bare.begun_session()
     }
 
     fn storage(&self) -> Option<&dyn Storage> {

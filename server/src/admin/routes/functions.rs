@@ -149,7 +149,7 @@ pub(super) async fn deploy(
         scope.tenant.record.settings.allows_backend(backend).map_err(Error::Forbidden)?;
     }
     let _turn = (admin.deploys.read().await, scope.tenant.deploy_turn().await?);
-    let delivery = upload::delivery(request, &admin.registry, &admin.config.limits).await?;
+    let delivery = upload::delivery(request, &admin.registry, &admin.config).await?;
     Ok((StatusCode::CREATED, new_version(&admin, &scope, options, delivery).await?))
 }
 

@@ -109,7 +109,7 @@ impl Objects {
 
     /// Removes the chunks that no object has, unless they may be of an upload that began within `grace`.
     pub async fn sweep(&self, grace: Duration) -> Result<(), Trouble> {
-        let before = Time::now().minus(grace);
+        let before = Time::cautious().minus(grace);
         let keys = self.bucket.keys("C.>", MAX_OBJECTS).await?.unwrap_or_default();
         let used: HashSet<_> = self.all().await?.into_iter().map(|object| object.chunks).collect();
         for key in keys.iter().filter(|key| !used.contains(*key)) {

@@ -1,17 +1,14 @@
 //! The file that holds every tenant's keys. `docs/storage.md` describes the format. Every call blocks.
 
-use std::fs::File;
 use std::ops::Bound::{Excluded, Included};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use berth_sandbox::storage::{Position, Store};
 use bytes::Bytes;
-use parking_lot::Mutex;
-use redb::{ReadOnlyTable, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use redb::{ReadOnlyTable, ReadableTable, Table, TableDefinition};
 
+use crate::database::{self, Check};
 use crate::folder::sync_parent;
 
 const ENTRIES: TableDefinition<'_, &str, &[u8]> = TableDefinition::new("entries");
@@ -36,11 +33,7 @@ pub(super) fn cost(path: &str, value: Option<usize>) -> u64 {
     value.map_or(0, |len| (path.len() - tenant_of(path).len() + len) as u64 + ENTRY_BYTES)
 }
 
-pub struct Database {
-    path: PathBuf,
-    /// `None` after a failed write, from which redb recovers only by being opened again.
-    open: Mutex<Option<Arc<redb::Database>>>,
-}
+pub struct Database(database::Database);
 
 /// A change that is under way.
 pub(super) struct Tables<'a> {
@@ -54,54 +47,36 @@ pub struct Snapshot {
 }
 
 impl Database {
-    pub fn open(path: &Path) -> Result<Self> {
-        let failed = || format!("cannot open {}", path.display());
-        // Redb would make it readable by all.
-        File::options().append(true).create(true).mode(0o600).open(path).with_context(failed)?;
-        let database = Self { path: path.to_owned(), open: Mutex::default() };
+    pub fn open(path: &Path, check: Check) -> Result<Self> {
+        let database = Self(database::Database::open(path, CACHE_BYTES, check)?);
         if database.snapshot().is_err() {
-            database
-                .change(|_| Ok(()))
-                .and_then(|()| Ok(sync_parent(path)?))
-                .with_context(failed)?;
+            let made = database.change(|_| Ok(())).and_then(|()| Ok(sync_parent(path)?));
+            made.with_context(|| format!("cannot open {}", path.display()))?;
         }
         Ok(database)
     }
 
-    fn database(&self) -> Result<Arc<redb::Database>> {
-        let mut open = self.open.lock();
-        match &*open {
-            Some(database) => Ok(database.clone()),
-            None => Ok(open
-                .insert(
-                    redb::Database::builder()
-                        .set_cache_size(CACHE_BYTES)
-                        .create(&self.path)?
-                        .into(),
-                )
-                .clone()),
-        }
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.read(Ok)
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let read = self.database()?.begin_read()?;
-        Ok(Snapshot { entries: read.open_table(ENTRIES)?, usage: read.open_table(USAGE)? })
+    /// If `work` fails, the next call opens the file again.
+    pub(super) fn read<T>(&self, work: impl FnOnce(Snapshot) -> Result<T>) -> Result<T> {
+        let (read, opening) = self.0.read()?;
+        let done = || {
+            work(Snapshot { entries: read.open_table(ENTRIES)?, usage: read.open_table(USAGE)? })
+        };
+        done().inspect_err(|_| opening.close())
     }
 
     /// What `work` does is durable once this succeeds. After a failure it may or may not be.
     pub(super) fn change<T>(&self, work: impl FnOnce(&mut Tables<'_>) -> Result<T>) -> Result<T> {
-        let change = || {
-            let mut change = self.database()?.begin_write()?;
-            // Without this, a start after a crash would read the whole file.
-            change.set_quick_repair(true);
-            let result = work(&mut Tables {
+        self.0.write(|change| {
+            work(&mut Tables {
                 entries: change.open_table(ENTRIES)?,
                 usage: change.open_table(USAGE)?,
-            })?;
-            change.commit()?;
-            Ok(result)
-        };
-        change().inspect_err(|_| *self.open.lock() = None)
+            })
+        })
     }
 
     /// Adds entries from a backup.

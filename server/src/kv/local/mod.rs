@@ -17,6 +17,8 @@ use self::cache::Cache;
 use self::committer::Order;
 pub use self::database::{Database, Snapshot};
 pub(super) use self::space::Space;
+use crate::config;
+use crate::database::Check;
 use crate::folder::Folder;
 
 pub struct Local {
@@ -28,9 +30,10 @@ pub struct Local {
 
 impl Local {
     /// The caller holds the data folder's lock.
-    pub fn open(folder: &Folder, cache_bytes: usize) -> anyhow::Result<Arc<Self>> {
-        let (database, cache) =
-            (Arc::new(Database::open(&folder.kv())?), Arc::new(Cache::new(cache_bytes)));
+    pub fn open(folder: &Folder, settings: &config::Kv) -> anyhow::Result<Arc<Self>> {
+        let check = if settings.check { Check::EveryPage } else { Check::Nothing };
+        let database = Arc::new(Database::open(&folder.kv(), check)?);
+        let cache = Arc::new(Cache::new(settings.cache_mib << 20));
         let ((queue, orders), parts) =
             (mpsc::channel(), (database.clone(), cache.clone(), folder.clone()));
         let commit = move || committer::run(&parts.0, &parts.1, &parts.2, &orders);

@@ -6,8 +6,10 @@ use std::time::Duration;
 use berth_sandbox::Pending;
 use berth_sandbox::storage::{Error, Key, Position, Storage, Store, Write, Written};
 use berth_system::thread_cpu;
+use berth_system::threads::spawn_blocking;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Local;
@@ -39,13 +41,12 @@ impl Space {
         let (kv, reads, spent) = (self.kv.clone(), self.share.reads.clone(), self.spent.clone());
         self.errands.run(async {
             let turn = reads.acquire_owned().await;
-            let found = tokio::task::spawn_blocking(move || {
+            let found = spawn_blocking(&Handle::current(), move || {
                 let (_turn, began, found) = (turn, thread_cpu(), read(&kv));
                 *spent.lock() += thread_cpu().saturating_sub(began);
                 found
             });
-            let found = found.await;
-            found.map_err(anyhow::Error::from).flatten().map_err(|error| {
+            async { found?.await? }.await.map_err(|error: anyhow::Error| {
                 tracing::error!(error = format!("{error:#}"), "cannot read the key-value database");
                 Error::Host
             })
@@ -62,7 +63,9 @@ impl Storage for Space {
         let path = path(&self.share.tenant, store, key.as_str());
         match self.kv.cache.get(&path) {
             Some(value) => Box::pin(std::future::ready(Ok(value))),
-            None => self.read(|kv| kv.cache.fill(path, |path| kv.snapshot()?.get(path))),
+            None => {
+                self.read(|kv| kv.cache.fill(path, |path| kv.database.read(|all| all.get(path))))
+            }
         }
     }
 
@@ -73,7 +76,7 @@ impl Storage for Space {
         most: usize,
     ) -> Pending<Result<Vec<String>, Error>> {
         let store = path(&self.share.tenant, store, "");
-        self.read(move |kv| kv.snapshot()?.list(&store, &from, most))
+        self.read(move |kv| kv.database.read(|all| all.list(&store, &from, most)))
     }
 
     fn write(&self, store: &Store, write: Write) -> Pending<Result<Written, Error>> {

@@ -25,7 +25,7 @@ pub(super) fn hinted(name: &str) -> Option<&str> {
 
 /// Removes the markers and hints that are older than `grace`, provided that every copy of the bucket has them.
 pub async fn forget_deletions(bucket: &Bucket, grace: Duration) -> Result<(), Trouble> {
-    let (state, before) = (bucket.state().await?, Time::now().minus(grace));
+    let (state, before) = (bucket.state().await?, Time::cautious().minus(grace));
     // A writer reads the last message.
     let may_go = |record: &Record| record.written <= before && record.sequence < state.last;
     let mut hints = bucket.scan(&hint(">"));

@@ -118,9 +118,16 @@ impl Function {
     pub(super) fn routes(&self) -> impl Iterator<Item = &Route> {
         self.serving().flat_map(|release| &release.version.settings.routes)
     }
+}
 
-    /// The code that one of its current versions has from `source`.
-    pub(in crate::registry) fn code(&self, source: Source) -> Option<Arc<Code>> {
-        self.all_releases().map(|release| &release.code).find(|code| code.source == source).cloned()
-    }
+/// Code from `source`: what `others` or the current versions of `function` have already, if they do.
+pub fn code_for(
+    tenant: &Name,
+    source: Source,
+    function: Option<&Arc<Function>>,
+    others: &[Ready],
+) -> Arc<Code> {
+    let current = function.into_iter().flat_map(|function| function.all_releases());
+    let mut known = others.iter().map(|(_, code)| code).chain(current.map(|release| &release.code));
+    known.find(|code| code.source == source).cloned().unwrap_or_else(|| Code::new(tenant, source))
 }

@@ -9,11 +9,13 @@ mod tenant;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub(super) use self::function::code_for;
 pub use self::function::{Function, FunctionState, Ready};
 pub(super) use self::read::Reader;
 pub use self::release::Release;
 pub use self::tenant::Tenant;
 use super::records::{Digest, MAX_HOST_BYTES, TokenRecord, parents};
+use super::{Error, no_tenant};
 use crate::name::Name;
 
 /// The parts are shared between snapshots, so that a change copies only the one that it touches.
@@ -32,6 +34,10 @@ impl Catalog {
         self.tenants
             .get(&release.function.tenant)
             .filter(|tenant| Arc::ptr_eq(&tenant.account, &release.account))
+    }
+
+    pub fn tenant(&self, name: &Name) -> Result<&Arc<Tenant>, Error> {
+        self.tenants.get(name).ok_or_else(|| no_tenant(name))
     }
 
     pub fn function(&self, tenant: &str, function: &str) -> Option<&Arc<Function>> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
-use super::{Catalog, Function, Ready, Release, Tenant};
+use super::{Catalog, Function, Ready, Release, Tenant, code_for};
 use crate::name::Name;
 use crate::registry::code::{Code, Source};
 use crate::registry::records::{FunctionRecord, TenantRecord, TokenRecord, Version};
@@ -131,12 +131,8 @@ impl<'a> Reader<'a> {
             let version = self
                 .version(key, number)?
                 .with_context(|| format!("version {number} is missing"))?;
-            let source = Source::of(&version)?;
-            let sibling =
-                current.iter().map(|(_, code)| code).find(|code| code.source == source).cloned();
-            let code = sibling.or_else(|| old.as_ref()?.code(source));
-            current
-                .push((Arc::new(version), code.unwrap_or_else(|| Code::new(&tenant.name, source))));
+            let code = code_for(&tenant.name, Source::of(&version)?, old.as_ref(), &current);
+            current.push((Arc::new(version), code));
         }
         ensure!(!current.is_empty(), "the database is damaged: it has no version");
         let function =

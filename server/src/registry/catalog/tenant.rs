@@ -26,7 +26,7 @@ pub struct Tenant {
     pub name: Name,
     pub record: TenantRecord,
     pub functions: HashMap<Name, Arc<Function>>,
-    pub routes: Arc<Routes>,
+    pub routes: Routes,
     pub series: TenantSeries,
     pub(in crate::registry) account: Arc<berth_scheduler::Tenant>,
     pub(in crate::registry) meter: Arc<Meter>,
@@ -42,7 +42,7 @@ impl Tenant {
     pub(in crate::registry) fn new(name: Name, record: TenantRecord) -> Self {
         Self {
             functions: HashMap::new(),
-            routes: Arc::default(),
+            routes: Routes::default(),
             series: TenantSeries::new(&name),
             account: Arc::new(berth_scheduler::Tenant::new(record.settings.quota())),
             meter: Arc::new(Meter::new(&name, &record.id)),
@@ -162,9 +162,8 @@ impl Tenant {
             .map(|function| function.iter().flat_map(|function| function.routes()));
         let (old, new): (Vec<_>, Vec<_>) = (old.collect(), new.collect());
         if old != new {
-            let routes = Arc::make_mut(&mut self.routes);
-            old.into_iter().for_each(|route| routes.remove(route, name));
-            new.into_iter().for_each(|route| routes.add(route, name));
+            old.into_iter().for_each(|route| self.routes.remove(route, name));
+            new.into_iter().for_each(|route| self.routes.add(route, name));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Makes a new version of a function. Nothing changes until it has loaded and is durable.
 //!
 //! A deploy is planned twice: once to learn what to compile, and again at the commit, on whatever
-//! has changed meanwhile. So nothing is locked while it compiles, and a rollback never waits for one.
+//! has changed meanwhile. So the writer is not held while it compiles, and a rollback never waits for one.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Actor, Target};
 use crate::cluster::Cluster;
 use crate::input;
+use crate::registry::catalog::code_for;
 use crate::registry::code::Source;
 use crate::registry::records::{Bundle, FunctionRecord, Kept, Limits, Settings, Version};
 use crate::registry::store::View;
@@ -54,12 +55,12 @@ impl Deploy {
 
 /// What a version needs before it may be committed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Needs {
+struct Prerequisites {
     source: Source,
     memory_limit: usize,
 }
 
-impl Needs {
+impl Prerequisites {
     fn of(version: &Version) -> Result<Self, Error> {
         Ok(Self {
             source: Source::of(version)?,
@@ -90,9 +91,13 @@ impl Registry {
                 registry.plan(&catalog, &registry.store.view()?, &planned, bundle)
             };
             let (version, _) = self.blocking(plan).await?;
-            let needs = Needs::of(&version)?;
-            let code =
-                deploy.target.code(needs.source, deploy.target.find(&self.catalog())?.1, &[]);
+            let needs = Prerequisites::of(&version)?;
+            let code = code_for(
+                &deploy.target.tenant,
+                needs.source,
+                deploy.target.find(&self.catalog())?.1,
+                &[],
+            );
             self.load(&code, deploy.artifact.as_ref(), needs.memory_limit).await?;
             for staged in deploy.uploads() {
                 self.share_artifact(staged).await?;
@@ -102,7 +107,7 @@ impl Registry {
             let committed = self.commit(actor, move |draft| {
                 let (version, record) =
                     draft.registry.plan(&draft.catalog, &draft.view, &deploy, bundle)?;
-                if Needs::of(&version)? != needs {
+                if Prerequisites::of(&version)? != needs {
                     return Err(Error::Busy(
                         "others keep changing this function; try again".into(),
                     ));

@@ -1,80 +1,25 @@
 //! Every change goes this one way: draft it, commit it with its audit entry, publish it.
 
+mod actor;
 mod deploy;
+mod draft;
 mod functions;
 mod secrets;
+mod target;
 mod tenants;
 mod tokens;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+pub use self::actor::Actor;
 pub use self::deploy::{AssetChange, Deploy};
-pub use self::functions::{Precondition, Target};
+pub(super) use self::draft::{Change, Draft, Drafted};
+pub use self::target::{Precondition, Target};
 pub use self::tenants::TenantChange;
 use super::audit::{self, Event};
-use super::records::{Role, TokenRecord};
-use super::store::{Batch, View};
 use super::usage::Ledger;
-use super::{Catalog, Digest, Error, Function, Keyring, Registry, Staged, Tenant, no_tenant};
+use super::{Catalog, Error, Function, Keyring, Registry};
 use crate::name::Name;
-use crate::time::Time;
-
-/// Who is calling.
-#[derive(Clone)]
-pub enum Actor {
-    /// The server itself, at start-up.
-    Server,
-    /// The holder of the operator's own token.
-    Operator,
-    Token(Arc<TokenRecord>),
-}
-
-impl Actor {
-    pub fn id(&self) -> &str {
-        match self {
-            Self::Server => "server",
-            Self::Operator => "operator",
-            Self::Token(token) => &token.id,
-        }
-    }
-
-    pub fn role(&self) -> Role {
-        self.token().map_or(Role::Operator, |token| token.role)
-    }
-
-    /// The only tenant that it may see, if it may not see all.
-    pub fn tenant(&self) -> Option<&Name> {
-        self.token()?.tenant.as_ref()
-    }
-
-    /// Whether its token is neither revoked nor expired.
-    pub fn is_valid(&self, catalog: &Catalog) -> bool {
-        self.token().is_none_or(|token| {
-            catalog.tokens.contains_key(&token.hash)
-                && token.expires.is_none_or(|expires| Time::now() < expires)
-        })
-    }
-
-    /// It is asked again at the commit, since a deploy can outlast a token.
-    pub fn may_write(&self, catalog: &Catalog) -> Result<(), Error> {
-        let tenant = self.tenant().and_then(|name| catalog.tenants.get(name));
-        let reason = if !self.is_valid(catalog) {
-            "the token has been revoked or has expired"
-        } else if self.role() == Role::Read {
-            "this token is read-only; use one with the role deploy"
-        } else if tenant.is_some_and(|tenant| tenant.record.settings.suspended) {
-            "the tenant is suspended; ask the operator to resume it"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Forbidden(reason.to_owned()))
-    }
-
-    fn token(&self) -> Option<&TokenRecord> {
-        if let Self::Token(token) = self { Some(token) } else { None }
-    }
-}
 
 /// What only the one writer may touch.
 pub(super) struct Writer {
@@ -92,42 +37,6 @@ impl Writer {
     }
 }
 
-/// A change that nobody can see yet.
-pub(super) struct Draft<'a> {
-    registry: &'a Registry,
-    keys: &'a mut Keyring,
-    /// What is stored, without this change.
-    view: View,
-    batch: Batch,
-    catalog: Catalog,
-    /// Artifacts that may be of no more use once it is made.
-    loose: HashSet<Digest>,
-    /// Those that it is the first to need.
-    arrivals: Vec<Staged>,
-}
-
-impl Draft<'_> {
-    fn tenant(&mut self, name: &Name) -> Result<&mut Tenant, Error> {
-        self.catalog.tenants.get_mut(name).map(Arc::make_mut).ok_or_else(|| no_tenant(name))
-    }
-}
-
-/// A change that is ready to be made.
-pub(super) struct Drafted {
-    pub batch: Batch,
-    pub catalog: Catalog,
-    pub event: Event,
-    pub loose: HashSet<Digest>,
-    pub arrivals: Vec<Staged>,
-    /// The number of its audit entry.
-    sequence: u64,
-}
-
-/// Drafts a change on the present records. In a cluster it is asked again if another node's comes first.
-pub(super) trait Change<T>: Fn(&mut Draft<'_>) -> Result<(T, Event), Error> {}
-
-impl<T, F: Fn(&mut Draft<'_>) -> Result<(T, Event), Error>> Change<T> for F {}
-
 impl Registry {
     pub(super) async fn commit<T: Send + 'static>(
         self: &Arc<Self>,
@@ -141,24 +50,6 @@ impl Registry {
             }
             None => self.blocking(move |registry| registry.commit_now(&actor, &change)).await,
         }
-    }
-
-    pub(super) fn draft<T>(
-        &self,
-        writer: &mut Writer,
-        actor: &Actor,
-        change: &impl Change<T>,
-    ) -> Result<(T, Drafted), Error> {
-        let catalog = Catalog::clone(&self.catalog());
-        actor.may_write(&catalog)?;
-        let (view, (batch, loose, arrivals)) = (self.store.view()?, Default::default());
-        let mut draft =
-            Draft { registry: self, keys: &mut writer.keys, view, batch, catalog, loose, arrivals };
-        let (result, event) = change(&mut draft)?;
-        let Draft { view, mut batch, catalog, loose, arrivals, .. } = draft;
-        let sequence =
-            audit::append(&view, &mut batch, actor, &event, self.config.retention.audit_entries)?;
-        Ok((result, Drafted { batch, catalog, event, loose, arrivals, sequence }))
     }
 
     fn commit_now<T>(&self, actor: &Actor, change: &impl Change<T>) -> Result<T, Error> {

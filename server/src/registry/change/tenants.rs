@@ -9,7 +9,7 @@ use super::{Actor, Draft, Precondition, Target};
 use crate::input;
 use crate::name::Name;
 use crate::registry::audit::Event;
-use crate::registry::records::{TenantRecord, TenantSettings, Traffic, random_id};
+use crate::registry::records::{Domains, TenantRecord, TenantSettings, Traffic, random_id};
 use crate::registry::store::Table;
 use crate::registry::{Catalog, Error, Registry, Tenant, no_tenant};
 use crate::time::Time;
@@ -96,8 +96,9 @@ struct Misfits(BTreeMap<String, BTreeSet<Name>>);
 impl Misfits {
     fn of(tenant: &Tenant, settings: &TenantSettings) -> Self {
         let mut all: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        let domains = Domains::from_iter(&settings.domains);
         for release in tenant.functions.values().flat_map(|function| function.serving()) {
-            if let Err(reason) = settings.allows(&release.version.settings) {
+            if let Err(reason) = settings.allows_within(&domains, &release.version.settings) {
                 all.entry(reason).or_default().insert(release.function.name.clone());
             }
         }
@@ -166,15 +167,19 @@ fn settings(
 }
 
 fn check_domains(catalog: &Catalog, name: &Name, settings: &TenantSettings) -> Result<(), Error> {
-    for other in catalog.tenants.values().filter(|other| other.name != *name) {
-        for taken in &other.record.settings.domains {
-            if let Some(domain) = settings.domains.iter().find(|domain| domain.overlaps(taken)) {
-                return Err(Error::Conflict(format!(
-                    "the domain {domain} overlaps {taken}, which the tenant {} has",
-                    other.name
-                )));
-            }
-        }
+    if settings.domains.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let others = catalog.tenants.values().filter(|other| other.name != *name);
+    let taken = others.clone().flat_map(|other| &other.record.settings.domains);
+    let (wanted, all_taken) =
+        (Domains::from_iter(&settings.domains), Domains::from_iter(taken.clone()));
+    let below = settings.domains.iter().filter_map(|own| Some((own, all_taken.covering(own)?)));
+    let above = taken.filter_map(|taken| Some((wanted.covering(taken)?, taken)));
+    let Some((domain, taken)) = below.chain(above).next() else { return Ok(()) };
+    let holders = others.filter(|other| other.record.settings.domains.contains(taken));
+    let holder: String = holders.map(|holder| holder.name.as_str()).take(1).collect();
+    Err(Error::Conflict(format!(
+        "the domain {domain} overlaps {taken}, which the tenant {holder} has"
+    )))
 }

@@ -9,7 +9,7 @@ use crate::name::Name;
 use crate::registry::audit::Event;
 use crate::registry::records::{Role, TokenRecord, random_id};
 use crate::registry::store::Table;
-use crate::registry::{Digest, Error, Registry, no_tenant};
+use crate::registry::{Digest, Error, Registry};
 use crate::time::Time;
 
 impl Registry {
@@ -75,10 +75,6 @@ impl Draft<'_> {
     fn token_event(&self, action: &'static str, token: &TokenRecord) -> Result<Event, Error> {
         let detail = json!({"id": token.id, "role": token.role, "expires": token.expires});
         let Some(name) = &token.tenant else { return Ok(Event::of_server(action, detail)) };
-        Ok(Event::of_tenant(
-            action,
-            self.catalog.tenants.get(name).ok_or_else(|| no_tenant(name))?,
-            detail,
-        ))
+        Ok(Event::of_tenant(action, self.catalog.tenant(name)?, detail))
     }
 }

@@ -4,7 +4,6 @@ mod assets;
 mod resident;
 mod warm;
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -43,12 +42,6 @@ pub struct Loaded {
     pub program: Arc<dyn Program>,
     pub verification: Arc<Verification>,
     pub assets: Option<Arc<Assets>>,
-}
-
-/// What code is compiled from.
-enum Artifact {
-    Staged(File),
-    Stored(File),
 }
 
 impl Source {
@@ -150,11 +143,7 @@ impl Registry {
         let mut loaded = match self.load_cached(source, key, memory_limit).await? {
             // The fault may lie with what was cached, so that is made anew.
             None | Some(Err(Refusal::Host(_))) => {
-                let artifact = match staged {
-                    Some(staged) => Artifact::Staged(staged.open().map_err(anyhow::Error::from)?),
-                    None => Artifact::Stored(self.stored_artifact(source.digest).await?),
-                };
-                self.compile(code, key, artifact, memory_limit).await?
+                self.compile(code, key, staged, memory_limit).await?
             }
             Some(loaded) => loaded?,
         };
@@ -162,6 +151,7 @@ impl Registry {
             loaded.assets = Some(self.unpack(&code.tenant, digest, None).await?);
         }
         self.resident.admit(code, loaded.clone());
+        *code.failure.lock() = None;
         Ok(loaded)
     }
 
@@ -185,11 +175,14 @@ impl Registry {
         self: &Arc<Self>,
         code: &Code,
         key: Key,
-        artifact: Artifact,
+        staged: Option<&Staged>,
         memory_limit: usize,
     ) -> Result<Loaded, Error> {
-        let (source, is_stored) = (code.source, matches!(artifact, Artifact::Stored(_)));
-        let (Artifact::Staged(file) | Artifact::Stored(file)) = artifact;
+        let (source, is_stored) = (code.source, staged.is_none());
+        let file = match staged {
+            Some(staged) => staged.open().map_err(anyhow::Error::from)?,
+            None => self.stored_artifact(source.digest).await?,
+        };
         let compiled = self.compiler.compile(&code.tenant, source.backend, file).await?;
         let is_rejected = matches!(*compiled.verification, Verification::Rejected(_));
         if let Verification::Rejected(rejection) = &*compiled.verification {

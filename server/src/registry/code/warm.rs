@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::Artifact;
 use crate::registry::store::{Table, function_key};
 use crate::registry::usage::Activity;
 use crate::registry::{Registry, Release};
@@ -73,8 +72,7 @@ impl Registry {
         let compiled = async {
             let key = self.cache_key(source)?;
             if !self.cache.has(key) {
-                let artifact = Artifact::Stored(self.stored_artifact(source.digest).await?);
-                self.compile(&release.code, key, artifact, usize::MAX).await?;
+                self.compile(&release.code, key, None, usize::MAX).await?;
             }
             Ok::<_, crate::registry::Error>(())
         };

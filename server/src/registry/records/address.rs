@@ -1,5 +1,6 @@
 //! The domains that a tenant owns, and the routes that its functions claim within them.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -10,7 +11,7 @@ use crate::name::Name;
 
 pub const MAX_HOST_BYTES: usize = 253;
 pub const MAX_SEGMENTS: usize = 16;
-const MAX_PREFIX_BYTES: usize = 256;
+pub const MAX_PREFIX_BYTES: usize = 256;
 
 /// A host name, or `*.` and a host name for every name below it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -46,9 +47,29 @@ impl Domain {
         self.base() == other.base() && (other.is_wildcard() || !self.is_wildcard())
             || parents(other.base()).any(|parent| parent == self.base())
     }
+}
 
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.covers(other) || other.covers(self)
+/// Many domains, of which [`Domain::covers`] can be asked all at once.
+pub struct Domains<'a>(HashMap<&'a str, &'a Domain>);
+
+impl<'a> FromIterator<&'a Domain> for Domains<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a Domain>>(domains: I) -> Self {
+        let mut widest = HashMap::new();
+        for domain in domains {
+            let known = widest.entry(domain.base()).or_insert(domain);
+            if !domain.is_wildcard() {
+                *known = domain;
+            }
+        }
+        Self(widest)
+    }
+}
+
+impl<'a> Domains<'a> {
+    /// One that covers `other`.
+    pub fn covering(&self, other: &Domain) -> Option<&'a Domain> {
+        let bases = [other.base()].into_iter().chain(parents(other.base()));
+        bases.filter_map(|base| self.0.get(base).copied()).find(|domain| domain.covers(other))
     }
 }
 
@@ -136,7 +157,7 @@ mod tests {
         ] {
             let [owned, host] = [owned, host].map(|text| text.parse::<Domain>().unwrap());
             assert_eq!(
-                (owned.covers(&host), owned.overlaps(&host)),
+                (owned.covers(&host), owned.covers(&host) || host.covers(&owned)),
                 (covers, overlaps),
                 "{owned} {host}"
             );

@@ -9,7 +9,9 @@ mod schedule;
 mod tenant;
 mod token;
 
-pub use self::address::{Domain, MAX_HOST_BYTES, MAX_SEGMENTS, Route, parents};
+pub use self::address::{
+    Domain, Domains, MAX_HOST_BYTES, MAX_PREFIX_BYTES, MAX_SEGMENTS, Route, parents,
+};
 pub use self::clock::Precision;
 pub use self::digest::Digest;
 pub use self::function::{Bundle, FunctionRecord, Kept, Limits, Settings, Traffic, Version};

@@ -4,7 +4,7 @@ use berth_scheduler::Quota;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Domain, Precision, PrivateRange, Settings};
+use super::{Domain, Domains, Precision, PrivateRange, Settings};
 use crate::backends::BackendId;
 use crate::config::{DAY_MS, MAX_MIB};
 use crate::input::within;
@@ -180,9 +180,14 @@ impl TenantSettings {
 
     /// Whether a version with these settings may take traffic.
     pub fn allows(&self, settings: &Settings) -> Result<(), String> {
+        let wanted = if settings.routes.is_empty() { &[] } else { &self.domains[..] };
+        self.allows_within(&wanted.iter().collect(), settings)
+    }
+
+    /// The same, for one who has gathered its `domains` to ask of many versions.
+    pub fn allows_within(&self, domains: &Domains<'_>, settings: &Settings) -> Result<(), String> {
         self.allows_backend(&settings.backend)?;
-        let owned = |host| self.domains.iter().any(|domain| domain.covers(host));
-        match settings.routes.iter().find(|route| !owned(route.host())) {
+        match settings.routes.iter().find(|route| domains.covering(route.host()).is_none()) {
             Some(route) => Err(format!(
                 "the route {route} is outside the tenant's domains, which the operator sets"
             )),

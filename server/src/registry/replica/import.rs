@@ -10,6 +10,7 @@ use super::commit::text;
 use super::{artifacts, own_node, usage};
 use crate::cluster::{Cluster, Position};
 use crate::config::Config;
+use crate::database::Check;
 use crate::folder::Folder;
 use crate::kv::{self, Database};
 use crate::registry::catalog::Reader;
@@ -75,7 +76,7 @@ pub fn import(config: &Config, doing: impl Fn(&'static str)) -> Result<Imported>
     doing("Copying the key-value stores");
     if folder.kv().exists() {
         let ids = catalog.tenants.values().map(|tenant| tenant.record.id.clone()).collect();
-        let database = Database::open(&folder.kv())?;
+        let database = Database::open(&folder.kv(), Check::EveryPage)?;
         imported.keys = kv::import(&cluster, &database.snapshot()?, &ids)?;
     }
     doing("Copying the records");

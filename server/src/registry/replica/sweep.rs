@@ -47,8 +47,9 @@ impl Replica {
             let _ = tidy_data(&cluster.data_of(&id), living.contains(&id), grace).await;
         }
         let unused = objects.iter().filter(|object| !needed.contains(&object.digest));
-        for object in
-            unused.filter(|object| Time::now().since(object.written) >= grace).collect::<Vec<_>>()
+        for object in unused
+            .filter(|object| Time::cautious().since(object.written) >= grace)
+            .collect::<Vec<_>>()
         {
             cluster.artifacts.remove(object).await?;
         }
@@ -61,7 +62,7 @@ impl Replica {
                 artifacts::upload(cluster, digest, file).await?;
             }
         }
-        let oldest = usage::words(Time::now().minus(DAY * retention.usage_days));
+        let oldest = usage::words(Time::cautious().minus(DAY * retention.usage_days));
         Ok(cluster.usage.trim(|record| record.key < oldest).await?)
     }
 
@@ -70,7 +71,7 @@ impl Replica {
         let turn = &mut *self.turn.lock().await;
         self.catch_up(registry, turn).await?;
         let (before, mut batch) =
-            (Time::now().minus(DAY * registry.config.retention.audit_days), Batch::default());
+            (Time::cautious().minus(DAY * registry.config.retention.audit_days), Batch::default());
         let batch = registry
             .read(move |view| audit::expire(view, &mut batch, before).map(|()| batch))
             .await?;
@@ -87,7 +88,7 @@ async fn tidy_data(bucket: &Bucket, has_tenant: bool, grace: Duration) -> Result
     }
     // A new leader can be behind for a moment, and so hide a tenant that has just been made.
     match bucket.at(bucket.state().await?.last).await? {
-        Some(last) if Time::now().since(last.written) >= grace => bucket.destroy().await,
+        Some(last) if Time::cautious().since(last.written) >= grace => bucket.destroy().await,
         _ => Ok(()),
     }
 }

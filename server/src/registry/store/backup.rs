@@ -10,6 +10,7 @@ use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
 use super::{Artifacts, Batch, FORMAT, Store, Table, View, entries, node};
+use crate::database::Check;
 use crate::folder::{Folder, sync_parent};
 use crate::kv::Database;
 use crate::registry::Digest;
@@ -156,7 +157,7 @@ pub fn restore(input: impl Read, folder: &Folder, keys: Option<&Keyring>) -> Res
     // The database gets its name last, so that no server ever starts on half a restore.
     let unfinished = folder.temporary()?.into_temp_path();
     let unfinished_kv = folder.temporary()?.into_temp_path();
-    let (store, kv) = (Store::open(&unfinished)?, Database::open(&unfinished_kv)?);
+    let (store, kv) = (Store::open(&unfinished)?, Database::open(&unfinished_kv, Check::Nothing)?);
     let summary = read(
         input,
         Some(Destination { store: &store, kv: &kv, artifacts: Artifacts(folder.clone()), keys }),

@@ -6,21 +6,18 @@ pub mod backup;
 mod batch;
 mod entries;
 
-use std::fs::File;
 use std::ops::Bound::{self, Excluded, Included};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use anyhow::{Context, ensure};
-use parking_lot::Mutex;
-use redb::{Database, ReadTransaction, ReadableDatabase, TableDefinition, TableError};
+use redb::{ReadTransaction, TableDefinition, TableError, WriteTransaction};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::artifacts::{Artifacts, Staged, Upload};
 pub use self::batch::Batch;
 use self::batch::Write;
+use crate::database::{Check, Database, Opening};
 use crate::folder::sync_parent;
 use crate::name::Name;
 
@@ -97,19 +94,12 @@ fn end_of(prefix: &str) -> String {
     format!("{prefix}\u{80}")
 }
 
-pub struct Store {
-    path: PathBuf,
-    /// `None` after a failed write, from which redb recovers only by being opened again.
-    database: Mutex<Option<Arc<Database>>>,
-}
+pub struct Store(Database);
 
 impl Store {
     /// The caller holds the data folder's lock.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        // Redb would make it readable by all, and it holds tenants' variables.
-        let created = File::options().append(true).create(true).mode(0o600).open(path);
-        created.with_context(|| format!("cannot open {}", path.display()))?;
-        let store = Self { path: path.to_owned(), database: Mutex::default() };
+        let store = Self(Database::open(path, CACHE_BYTES, Check::EveryPage)?);
         match store.view()?.get::<u64>(Table::Meta, "format")? {
             Some(format) => ensure!(
                 format == FORMAT,
@@ -126,36 +116,18 @@ impl Store {
         Ok(store)
     }
 
-    fn database(&self) -> anyhow::Result<Arc<Database>> {
-        let mut open = self.database.lock();
-        if let Some(database) = &*open {
-            return Ok(database.clone());
-        }
-        let database =
-            Database::builder().set_cache_size(CACHE_BYTES).create(&self.path).map_err(plain);
-        let database = database.with_context(|| format!("cannot open {}", self.path.display()))?;
-        Ok(open.insert(database.into()).clone())
-    }
-
     /// The records as they are now, whatever is written later.
     pub fn view(&self) -> anyhow::Result<View> {
-        Ok(View(self.database()?.begin_read().map_err(plain)?))
+        self.0.read().map(|(read, opening)| View(read, opening)).context("cannot read the database")
     }
 
     /// The batch is durable once this succeeds. After a failure it may or may not be.
     pub fn write(&self, batch: &Batch) -> anyhow::Result<()> {
-        let written = apply(&*self.database()?, batch);
-        if written.is_err() {
-            *self.database.lock() = None;
-        }
-        written.map_err(plain).context("cannot write to the database")
+        self.0.write(|change| Ok(apply(change, batch)?)).context("cannot write to the database")
     }
 }
 
-fn apply(database: &Database, batch: &Batch) -> Result<(), redb::Error> {
-    let mut change = database.begin_write()?;
-    // Without this, a start after a crash would read the whole file.
-    change.set_quick_repair(true);
+fn apply(change: &WriteTransaction, batch: &Batch) -> Result<(), redb::Error> {
     for (table, key, write) in &batch.0 {
         let mut table = change.open_table(table.definition())?;
         match write {
@@ -163,18 +135,10 @@ fn apply(database: &Database, batch: &Batch) -> Result<(), redb::Error> {
             Write::DeleteUpTo(end) => table.retain_in(key.as_str()..end.as_str(), |_, _| false)?,
         }
     }
-    Ok(change.commit()?)
+    Ok(())
 }
 
-/// Unwraps the system's own error, so that a full disk can be told from other failures.
-fn plain(error: impl Into<redb::Error>) -> anyhow::Error {
-    match error.into() {
-        redb::Error::Io(error) => error.into(),
-        other => other.into(),
-    }
-}
-
-pub struct View(ReadTransaction);
+pub struct View(ReadTransaction, Opening);
 
 impl View {
     pub fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> anyhow::Result<Option<T>> {
@@ -199,12 +163,13 @@ impl View {
         start: Bound<&str>,
         end: &str,
     ) -> anyhow::Result<impl DoubleEndedIterator<Item = anyhow::Result<(String, T)>> + use<T>> {
-        let entries = match self.0.open_table(table.definition()) {
-            Err(TableError::TableDoesNotExist(_)) => None,
-            opened => Some(opened?.range_owned((start, Excluded(end)))?),
+        let open = || match self.0.open_table(table.definition()) {
+            Err(TableError::TableDoesNotExist(_)) => anyhow::Ok(None),
+            opened => Ok(Some(opened?.range_owned((start, Excluded(end)))?)),
         };
+        let (entries, opening) = (open().inspect_err(|_| self.1.close())?, self.1.clone());
         Ok(entries.into_iter().flatten().map(move |entry| {
-            let (key, value) = entry?;
+            let (key, value) = entry.inspect_err(|_| opening.close())?;
             let value = serde_json::from_str(value.value());
             let key = key.value();
             Ok((

@@ -171,4 +171,21 @@ mod tests {
         }
         assert!(lfi("rep # why\n movsb").is_err());
     }
+
+    #[test]
+    fn fuzz_assembly() {
+        let examples = [
+            ".text\nmain: pushq %rbp; movq %rsp, %rbp # why\nsubq $4096, %rsp\nleave\nret\n",
+            "1: movl 8(%rax,%rbx,4), %ecx\ncmpl $1, %ecx\njne 1b\ncall *%rax\njmp *.L4(,%rdi,8)\n",
+            ".pushsection .rodata\n.L4: .quad 1f\n.string \"a;\\\"b\"\n.popsection\n/* c */ x = 1\nrep stosq\n",
+            "leaq 16(%rsp), %rdi\nmovq x(%rip), %rax\nlock xaddl %eax, (%rdx)\nvmovdqu %ymm0, -32(%rbp)\n",
+            "pushl %ebp\nmovl 4(%esp), %eax\ncall f\njmp *%eax\nret $4\n",
+        ];
+        berth_fuzz::run(&examples, |input| {
+            let text = String::from_utf8_lossy(input);
+            let rewritten = Scheme::ALL.map(|scheme| rewrite(scheme.into(), &text).ok());
+            assert!(rewritten.iter().flatten().all(|output| output.len() < 200 * (text.len() + 9)));
+            rewritten.iter().any(Option::is_some)
+        });
+    }
 }

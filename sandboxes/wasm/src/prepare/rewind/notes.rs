@@ -3,6 +3,7 @@
 //! Wasmtime drops a handle only when told its type, and a guest that leaves one open does not say.
 //! The notes are hints: a guest can falsify them from its allocator, and then is not rewound.
 
+use std::cell::Cell;
 use std::fmt::Write;
 
 use wasmparser::component_types::{ComponentDefinedType, ComponentValType, ResourceId};
@@ -30,11 +31,35 @@ enum Shape {
 /// The size and alignment of a type, and its shape if it has any handle.
 type Layout = (CanonicalAbiInfo, Option<Shape>);
 
-fn layout(types: TypesRef<'_>, value: ComponentValType) -> Layout {
+/// A component's types, and how many more of their parts may be looked at. Types share their parts, so a few
+/// hundred bytes can describe a million.
+pub(super) struct Types<'a> {
+    all: TypesRef<'a>,
+    parts_left: Cell<usize>,
+}
+
+impl<'a> Types<'a> {
+    const MAX_PARTS: usize = 200_000;
+
+    pub fn new(all: TypesRef<'a>) -> Self {
+        Self { all, parts_left: Self::MAX_PARTS.into() }
+    }
+
+    /// Whether any layout may have been cut short, and so be wrong.
+    pub fn are_too_large(&self) -> bool {
+        self.parts_left.get() == 0
+    }
+}
+
+fn layout(types: &Types<'_>, value: ComponentValType) -> Layout {
     use ComponentDefinedType as Type;
+    types.parts_left.update(|left| left.saturating_sub(1));
+    if types.are_too_large() {
+        return (CanonicalAbiInfo::SCALAR4, None);
+    }
     let defined = match value {
         ComponentValType::Primitive(primitive) => &Type::Primitive(primitive),
-        ComponentValType::Type(id) => &types[id],
+        ComponentValType::Type(id) => &types.all[id],
     };
     let plain = match defined {
         Type::Own(resource) => {
@@ -69,7 +94,7 @@ fn layout(types: TypesRef<'_>, value: ComponentValType) -> Layout {
     (plain, None)
 }
 
-fn fields(types: TypesRef<'_>, fields: impl Iterator<Item = ComponentValType>) -> Layout {
+fn fields(types: &Types<'_>, fields: impl Iterator<Item = ComponentValType>) -> Layout {
     let (abis, shapes): (Vec<_>, Vec<_>) = fields.map(|field| layout(types, field)).unzip();
     let mut end = 0;
     let offsets = abis.iter().map(|abi| abi.next_field32(&mut end));
@@ -78,7 +103,7 @@ fn fields(types: TypesRef<'_>, fields: impl Iterator<Item = ComponentValType>) -
     (CanonicalAbiInfo::record(abis.iter()), (!found.is_empty()).then_some(Shape::Fields(found)))
 }
 
-fn cases(types: TypesRef<'_>, cases: impl Iterator<Item = Option<ComponentValType>>) -> Layout {
+fn cases(types: &Types<'_>, cases: impl Iterator<Item = Option<ComponentValType>>) -> Layout {
     let (abis, shapes): (Vec<_>, Vec<_>) =
         cases.map(|case| case.map(|case| layout(types, case)).unzip()).unzip();
     let (variant, abi) = VariantInfo::new(abis.iter().map(Option::as_ref));
@@ -99,12 +124,13 @@ pub(super) struct Source {
 impl Source {
     /// `None` if the component function `function`, lowered as the core function `lowered`, returns none.
     pub fn of(
-        types: TypesRef<'_>,
+        results: &Types<'_>,
         function: u32,
         lowered: u32,
         memory: Option<u32>,
     ) -> Option<Self> {
-        let shape = layout(types, types[types.component_function_at(function)].result?).1?;
+        let types = results.all;
+        let shape = layout(results, types[types.component_function_at(function)].result?).1?;
         let signature = types[types.core_function_at(lowered)].unwrap_func().clone();
         Some(Self { memory: memory.filter(|_| signature.results().is_empty()), signature, shape })
     }

@@ -15,7 +15,7 @@ use wasmparser::{
     SectionLimited,
 };
 
-use super::notes::{Source, wrappers};
+use super::notes::{Source, Types, wrappers};
 use super::{glue, state};
 
 const HEADER_BYTES: usize = 8;
@@ -45,6 +45,7 @@ impl Space {
 
 pub(super) struct Weaver<'a> {
     pub types: TypesRef<'a>,
+    results: Types<'a>,
     pub output: Component,
     modules: Space,
     instances: Space,
@@ -58,13 +59,14 @@ pub(super) struct Weaver<'a> {
     pub kinds: Vec<ResourceId>,
 }
 
-/// `component` must have no obstacle, and the index spaces that `types` describes.
+/// `component` must have no obstacle, and the index spaces that `types` describes. `None` if those are too large.
 pub(in crate::prepare) fn weave(
     component: &[u8],
     types: TypesRef<'_>,
-) -> wasmtime::Result<Vec<u8>> {
+) -> wasmtime::Result<Option<Vec<u8>>> {
     let mut weaver = Weaver {
         types,
+        results: Types::new(types),
         output: Component::new(),
         modules: Space::default(),
         instances: Space::default(),
@@ -81,8 +83,11 @@ pub(in crate::prepare) fn weave(
     while !reader.eof() {
         let (id, len) = (reader.read_u8()?, reader.read_var_u32()?);
         weaver.section(id, reader.read_bytes(len as usize)?)?;
+        if weaver.results.are_too_large() {
+            return Ok(None);
+        }
     }
-    weaver.finish()
+    weaver.finish().map(Some)
 }
 
 /// The types of the parameters of the first function that looks like a handler, of either version.
@@ -177,7 +182,7 @@ impl Weaver<'_> {
                 CanonicalOption::Memory(memory) => Some(*memory),
                 _ => None,
             });
-            let source = Source::of(self.types, *func_index, u32::try_from(index)?, memory);
+            let source = Source::of(&self.results, *func_index, u32::try_from(index)?, memory);
             self.unwrapped.extend(source.map(|source| (index, source)));
         }
         if !matches!(function, CanonicalFunction::Lift { .. }) {

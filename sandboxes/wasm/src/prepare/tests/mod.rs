@@ -1,6 +1,8 @@
 //! A rewritten module, started from its images, behaves exactly as the original does.
 
+mod fuzz;
 mod pacing;
+mod proportion;
 mod random;
 mod speedups;
 

@@ -1,25 +1,27 @@
 //! What the server knows of one process: its lanes, its versions and its requests.
 
-use std::cell::Cell;
+mod seat;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Wake};
+use std::task::Wake;
 use std::time::{Duration, Instant};
 
 use berth_pool::{Owner, Stats};
-use berth_sandbox::{ErrorKind, Failure, Services, Setup};
+use berth_sandbox::{ErrorKind, Failure, Setup};
 use berth_system::{Rights, Session, Share};
 use bytes::Bytes;
 use futures_util::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
 
+pub(super) use self::seat::{Refused, Seat, prefer_lane};
 use super::lane::{Lane, Stall};
 use super::{Code, supervisor};
 use crate::Kind;
-use crate::wire::{Command, Install, Notice};
+use crate::wire::{Command, Notice};
 
 /// A process is killed when a turn has lasted for this many sweeps, which are a second apart.
 const STUCK_SWEEPS: u32 = 5;
@@ -27,15 +29,6 @@ const STUCK_SWEEPS: u32 = 5;
 const SILENT_SWEEPS: u32 = 30;
 /// More than any count that a process could honestly report, and too little for a sum to overflow.
 const MAX_COUNT: u64 = 1 << 44;
-
-thread_local! {
-    static PREFERRED: Cell<usize> = const { Cell::new(0) };
-}
-
-/// A worker that keeps to one lane finds that thread's slots and caches warm.
-pub(super) fn prefer_lane(index: usize) {
-    PREFERRED.set(index);
-}
 
 /// Says that a sandbox needs a turn.
 #[derive(Default)]
@@ -73,6 +66,8 @@ struct Books {
     stats: Stats,
     has_ended: bool,
     has_failed: bool,
+    /// It was started without one of its folders, so it makes way for another as soon as it idles.
+    is_makeshift: bool,
 }
 
 struct Version {
@@ -80,19 +75,6 @@ struct Version {
     /// It is uninstalled when either is gone.
     holders: (Weak<Code>, Weak<Rights>),
     outcome: Option<Result<(), String>>,
-}
-
-/// Why a request gets no lane.
-pub(super) enum Refused {
-    /// The process served for a time, so another may do.
-    Ended,
-    Failed(Failure),
-}
-
-/// One request's place in a process.
-pub(super) struct Seat {
-    pub process: Arc<Process>,
-    pub sandbox: u64,
 }
 
 impl Process {
@@ -158,6 +140,14 @@ impl Process {
         self.stop();
     }
 
+    pub fn mark_makeshift(&self) {
+        self.books.lock().is_makeshift = true;
+    }
+
+    pub fn was_ever_ready(&self) -> bool {
+        !self.books.lock().lanes.is_empty()
+    }
+
     pub fn has_failed(&self) -> bool {
         self.books.lock().has_failed
     }
@@ -188,8 +178,8 @@ impl Process {
 
     /// Stops it if it has been idle for `most_idle`, its tenant is gone, or it is stuck.
     pub fn sweep(&self, slots_idle: Duration, most_idle: Duration) {
-        let is_unwanted =
-            self.idle_for().is_some_and(|idle| idle >= most_idle || self.share.strong_count() == 0);
+        let is_spent = self.share.strong_count() == 0 || self.books.lock().is_makeshift;
+        let is_unwanted = self.idle_for().is_some_and(|idle| idle >= most_idle || is_spent);
         let mut books = self.books.lock();
         books.silent_sweeps += 1;
         let stalls = books.lanes.iter_mut().filter_map(|lane| lane.as_mut().err().map(Stall::age));
@@ -229,92 +219,4 @@ fn wake_waiting(mut books: MutexGuard<'_, Books>) {
         waiting.iter().filter_map(|sandbox| books.bells.get(sandbox).cloned()).collect();
     drop(books);
     bells.into_iter().for_each(Wake::wake);
-}
-
-impl Seat {
-    fn books(&self) -> Result<MutexGuard<'_, Books>, Refused> {
-        match self.process.books.lock() {
-            books if !books.has_ended => Ok(books),
-            books if books.lanes.is_empty() => Err(Refused::Failed(
-                ErrorKind::Overloaded.because("the tenant's process did not start"),
-            )),
-            _ => Err(Refused::Ended),
-        }
-    }
-
-    /// The number that the process has for this release, once it has been sent and installed.
-    pub fn poll_version(
-        &self,
-        code: &Arc<Code>,
-        release: Owner,
-        services: &dyn Services,
-    ) -> Poll<Result<u64, Refused>> {
-        let mut books = self.books()?;
-        match books.versions.get(&(code.owner, release)) {
-            Some(Version { number, outcome: Some(Ok(())), .. }) => return Poll::Ready(Ok(*number)),
-            Some(Version { outcome: Some(Err(reason)), .. }) => {
-                let detail = format!("the tenant's process could not load the function: {reason}");
-                return Poll::Ready(Err(Refused::Failed(ErrorKind::Overloaded.because(detail))));
-            }
-            Some(_) => {}
-            None => {
-                books.last_number += 1;
-                let (number, session) = (books.last_number, services.session());
-                let (rights, mut all) = (session.rights(), books.versions.iter());
-                let code_of = all
-                    .find(|((owner, _), _)| *owner == code.owner)
-                    .map(|(_, sibling)| sibling.number);
-                let install = Install {
-                    version: number,
-                    code_of,
-                    environment: services.environment().clone(),
-                    rules: rights.rules.iter().map(ToString::to_string).collect(),
-                    private: rights.private.clone(),
-                    scratch_bytes: rights.scratch_bytes,
-                    assets: session.assets().map(|assets| assets.path().to_owned()),
-                };
-                let _ = self.process.commands.send((
-                    Command::Install(install.into()),
-                    code_of.is_none().then(|| code.bytes.clone()),
-                ));
-                let holders = (Arc::downgrade(code), Arc::downgrade(rights));
-                books
-                    .versions
-                    .insert((code.owner, release), Version { number, holders, outcome: None });
-            }
-        }
-        books.waiting.insert(self.sandbox);
-        Poll::Pending
-    }
-
-    /// There is one for each worker, so one is free unless a turn has run late.
-    pub fn poll_lane(&self) -> Poll<Result<Lane, Refused>> {
-        let mut books = self.books()?;
-        let count = books.lanes.len();
-        for index in (0..count).map(|step| (PREFERRED.get() + step) % count) {
-            if let Ok(stall) = books.lanes[index].as_ref().map(Lane::stall) {
-                return Poll::Ready(
-                    mem::replace(&mut books.lanes[index], Err(stall)).map_err(|_| Refused::Ended),
-                );
-            }
-        }
-        books.waiting.insert(self.sandbox);
-        Poll::Pending
-    }
-
-    pub fn give_back(&self, lane: Lane) {
-        let (index, mut books) = (lane.index, self.process.books.lock());
-        books.lanes[index] = Ok(lane);
-        wake_waiting(books);
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        let mut books = self.process.books.lock();
-        let bell = books.bells.remove(&self.sandbox);
-        books.waiting.remove(&self.sandbox);
-        books.last_used = Some(Instant::now());
-        drop((books, bell));
-    }
 }

@@ -1,19 +1,21 @@
 //! The part of a request that its connection, its guest and its wakers all share.
 
+mod rest;
+
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use berth_sandbox::storage::Storage;
 use berth_sandbox::{
-    Bare, Clock, Environment, ErrorKind, Failure, Pending, RequestBody, Services, Stream,
+    Clock, Environment, ErrorKind, Failure, Pending, RequestBody, Services, Stream,
 };
 use berth_scheduler::{Denial, Permit, Reason};
 use berth_system::Session;
 use berth_system::files::Assets;
 use parking_lot::Mutex;
 
-use super::{Switchboard, Task, Worker};
+use self::rest::Rest;
+use super::{Switchboard, Worker};
 use crate::registry::Release;
 use crate::telemetry::GuestLog;
 
@@ -60,16 +62,6 @@ pub struct Flight {
     rest: Mutex<Rest>,
 }
 
-#[derive(Default)]
-struct Rest {
-    /// The task while its guest waits, and where it last ran. The wall limit always wakes it.
-    parked: Option<(Task, Arc<Worker>)>,
-    /// Whether a wake came while it was not parked.
-    woken: bool,
-    /// The worker that holds the task while its guest is on leave.
-    holder: Option<Waker>,
-}
-
 impl Flight {
     pub fn new(
         release: Arc<Release>,
@@ -114,7 +106,7 @@ impl Flight {
     pub(super) fn settle(&self, cpu: &mut Duration) -> Result<(), Failure> {
         *cpu +=
             self.storage.get().and_then(Option::as_deref).map_or(Duration::ZERO, Storage::take_cpu);
-        self.session.get().map_or(Ok(()), |session| self.take_report(session, cpu))
+        self.settle_session(cpu)
     }
 
     /// Charges for one more call, which counts as open while the result lives.
@@ -135,80 +127,6 @@ impl Flight {
 
     fn switchboard(&self) -> Option<Arc<dyn Switchboard>> {
         self.home.crew.switchboard.get()?.upgrade()
-    }
-
-    pub(super) fn close_session(&self) {
-        self.session.get().inspect(|session| session.close());
-    }
-
-    /// Whether a wake has come since the last call.
-    pub(super) fn take_wake(&self) -> bool {
-        std::mem::take(&mut self.rest.lock().woken)
-    }
-
-    /// Waits until [`Self::take_wake`] would say yes.
-    pub(super) fn poll_woken(&self, context: &mut Context<'_>) -> Poll<()> {
-        let mut rest = self.rest.lock();
-        if rest.woken {
-            return Poll::Ready(());
-        }
-        rest.holder = Some(context.waker().clone());
-        Poll::Pending
-    }
-
-    /// Keeps `task` until the next wake, unless that has come already.
-    pub(super) fn park(&self, worker: &Arc<Worker>, task: Task) {
-        let mut rest = self.rest.lock();
-        if rest.woken {
-            drop(rest);
-            worker.push(task, Reason::Woken);
-        } else {
-            rest.parked = Some((task, worker.clone()));
-        }
-    }
-
-    /// Says whether the task was parked.
-    fn resume(&self, reason: Reason) -> bool {
-        let parked = {
-            let mut rest = self.rest.lock();
-            rest.woken = true;
-            rest.holder.take().into_iter().for_each(Waker::wake);
-            rest.parked.take()
-        };
-        parked.map(|(task, worker)| worker.push(task, reason)).is_some()
-    }
-
-    /// What a client is told when admission refuses its request, or its guest's growth.
-    pub fn denied(denial: Denial) -> Failure {
-        match denial {
-            Denial::FunctionConcurrency => {
-                ErrorKind::TenantQuota.because("the function is at its limits.concurrency")
-            }
-            Denial::TenantConcurrency => {
-                ErrorKind::TenantQuota.because("the tenant is at its quotas.concurrency")
-            }
-            Denial::TenantRate => {
-                ErrorKind::TenantQuota.because("the tenant is at its quotas.requests_per_s")
-            }
-            Denial::TenantMemory => {
-                ErrorKind::TenantQuota.because("the tenant is at its quotas.resident_mib")
-            }
-            Denial::ServerMemory => {
-                ErrorKind::Overloaded.because("the tenant has its part of pool.memory_mib")
-            }
-            Denial::QueueFull => ErrorKind::Overloaded.because("the queue for slots is full"),
-        }
-    }
-}
-
-impl Wake for Flight {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        // Queueing allocates on behalf of this request, even when another's guest causes the wake.
-        berth_pool::heap::unmeasured(|| self.resume(Reason::Woken));
     }
 }
 
@@ -234,7 +152,7 @@ impl Services for Flight {
             .lock()
             .as_ref()
             .map_or(Err(Denial::ServerMemory), |permit| permit.grow(bytes))
-            .map_err(Self::denied)
+            .map_err(denied)
     }
 
     fn session(&self) -> &Arc<Session> {
@@ -248,8 +166,8 @@ impl Services for Flight {
         })
     }
 
-    fn drive(&self, context: &mut Context<'_>) {
-        self.session.get().inspect(|session| session.drive(context));
+    fn begun_session(&self) -> Option<&Arc<Session>> {
+        self.session.get()
     }
 
     fn storage(&self) -> Option<&dyn Storage> {
@@ -263,7 +181,29 @@ impl Services for Flight {
     ) -> Pending<http::Response<RequestBody>> {
         match self.switchboard() {
             Some(switchboard) => switchboard.call(&self.home, self, function, request),
-            None => Bare::default().call(function, request),
+            None => Box::pin(std::future::ready(ErrorKind::NoRoute.bare_response())),
         }
+    }
+}
+
+/// What a client is told when admission refuses its request, or its guest's growth.
+pub fn denied(denial: Denial) -> Failure {
+    match denial {
+        Denial::FunctionConcurrency => {
+            ErrorKind::TenantQuota.because("the function is at its limits.concurrency")
+        }
+        Denial::TenantConcurrency => {
+            ErrorKind::TenantQuota.because("the tenant is at its quotas.concurrency")
+        }
+        Denial::TenantRate => {
+            ErrorKind::TenantQuota.because("the tenant is at its quotas.requests_per_s")
+        }
+        Denial::TenantMemory => {
+            ErrorKind::TenantQuota.because("the tenant is at its quotas.resident_mib")
+        }
+        Denial::ServerMemory => {
+            ErrorKind::Overloaded.because("the tenant has its part of pool.memory_mib")
+        }
+        Denial::QueueFull => ErrorKind::Overloaded.because("the queue for slots is full"),
     }
 }
