@@ -5,7 +5,13 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-const SOURCES: [&str; 4] = ["scripts/guests", "scripts/programs", "examples", "loadtests/guests"];
+const SOURCES: [&str; 5] = [
+    "scripts/guests",
+    "scripts/programs",
+    "examples",
+    "loadtests/guests",
+    "server/tests/guests/probe",
+];
 /// What building a guest in place leaves behind.
 const BUILT: [&str; 4] = ["target", "build", "node_modules", "__pycache__"];
 

@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     pub(crate) json: bool,
 
-    /// workloads: connections in the closed loop [default: by workload, and 8 for your own]
+    /// workloads, soak: connections in the closed loop [default: by workload, and else 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), help_heading = "Suites")]
     pub(crate) connections: Option<u16>,
 
@@ -67,6 +67,10 @@ pub struct Args {
     /// memory: how many requests to send after the warm-up
     #[arg(long, value_name = "N", default_value_t = 1_000_000, help_heading = "Suites")]
     pub(crate) requests: u64,
+
+    /// soak: what its random choices follow from
+    #[arg(long, value_name = "N", default_value_t = 1, help_heading = "Suites")]
+    pub(crate) seed: u64,
 
     #[command(flatten)]
     pub(crate) own: Own,
@@ -173,13 +177,12 @@ fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     text.split_once(':').and_then(parse).ok_or("write it as 'Name: value'")
 }
 
-/// The upper bound keeps a run within the longest wall limit that a function may have by default.
 fn parse_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if (Duration::from_millis(100)..=Duration::from_secs(240)).contains(&duration) {
+    if (Duration::from_millis(100)..=Duration::from_secs(24 * 3600)).contains(&duration) {
         Ok(duration)
     } else {
-        Err("a run must last from 100ms to 4m; use --rounds to measure for longer".into())
+        Err("a run must last from 100ms to a day".into())
     }
 }
 
@@ -190,7 +193,7 @@ mod tests {
     #[test]
     fn a_duration_needs_a_unit_and_a_sensible_length() {
         assert_eq!(parse_duration("5s"), Ok(Duration::from_secs(5)));
-        for text in ["5", "0s", "1h", "soon"] {
+        for text in ["5", "0s", "25h", "soon"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }
     }

@@ -50,6 +50,11 @@ impl Guests {
         self.build("services")?.context("the services guest needs no download")
     }
 
+    /// The conformance suite's guest. `name` is `probe`, `probe-p3` or `probe-cgi`.
+    pub fn probe(&self, name: &str) -> Result<PathBuf> {
+        self.build(name)?.context("the probe needs no download")
+    }
+
     /// A third-party C program, or `None` if its source package cannot be had.
     pub fn program(&self, name: &str) -> Result<Option<Program>> {
         let folder = self.folder.join("programs").join(name);

@@ -18,6 +18,19 @@ pub fn variant(component: &[u8], seed: u64) -> Vec<u8> {
     [component, &[0, 9, 0], &seed.to_le_bytes()].concat()
 }
 
+/// A tar archive of these files.
+pub fn archive<'a>(
+    files: impl IntoIterator<Item = (String, &'a [u8])>,
+) -> std::io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, contents) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(contents.len() as u64);
+        archive.append_data(&mut header, name, contents)?;
+    }
+    archive.into_inner()
+}
+
 /// A variant that no cache has seen.
 pub fn novel(component: &[u8]) -> Vec<u8> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();

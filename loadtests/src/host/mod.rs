@@ -8,4 +8,4 @@ mod usage;
 pub use cores::{CoreSet, Cores};
 pub use machine::Machine;
 pub use process::{Process, TETHERED, clean_up_on_interrupt, run_tethered, tethered};
-pub use usage::{Usage, available_mib};
+pub use usage::{Holdings, Usage, available_mib};

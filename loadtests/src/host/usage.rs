@@ -58,6 +58,31 @@ impl Usage {
     }
 }
 
+/// What a process itself has of the kernel's. Counting takes longer than reading a [`Usage`].
+#[derive(Clone, Copy)]
+pub struct Holdings {
+    pub descriptors: usize,
+    pub mappings: usize,
+    pub threads: usize,
+    pub children: usize,
+    /// The most that it has had resident.
+    pub peak_mib: f64,
+}
+
+impl Holdings {
+    pub fn of(process: &Process) -> Result<Self> {
+        let path = |name| format!("/proc/{}/{name}", process.id());
+        let peak_kib = field(&fs::read_to_string(path("status"))?, "VmHWM");
+        Ok(Self {
+            descriptors: fs::read_dir(path("fd"))?.count(),
+            mappings: fs::read_to_string(path("maps"))?.lines().count(),
+            threads: fs::read_dir(path("task"))?.count(),
+            children: children(process.id()).count(),
+            peak_mib: peak_kib.context("the server has stopped")? as f64 / 1024.0,
+        })
+    }
+}
+
 fn children(parent: u32) -> impl Iterator<Item = u32> {
     let all = fs::read_dir("/proc").into_iter().flatten().flatten();
     all.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(move |id| {

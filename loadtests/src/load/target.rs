@@ -52,6 +52,10 @@ impl Endpoint {
         Self { address: self.address, prefix: format!("/{tenant}/{function}") }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// A `GET` of `path`, to which the right answer has the body `answer`.
     pub fn target(&self, path: &str, answer: &'static str) -> Target {
         self.call(&Call::get(path, answer))

@@ -60,6 +60,25 @@ impl Admin {
         self.run(self.request(Method::DELETE, &function_path(tenant, function)).body(())?).map(drop)
     }
 
+    /// Any call, and its answer.
+    pub fn call(&self, method: Method, path: &str, body: impl AsRef<[u8]>) -> Result<String> {
+        self.run(self.request(method, path).body(body.as_ref())?)
+    }
+
+    /// Deploys a form of these parts, and gives the answer.
+    pub fn deploy_form(&self, path: &str, parts: &[(&str, &[u8])]) -> Result<String> {
+        const BOUNDARY: &str = "bench-5c1e9b07d4a3";
+        let mut body = Vec::new();
+        for (name, bytes) in parts {
+            let head =
+                format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name={name}\r\n\r\n");
+            body.extend([head.as_bytes(), bytes, b"\r\n"].concat());
+        }
+        body.extend(format!("--{BOUNDARY}--\r\n").bytes());
+        let kind = format!("multipart/form-data; boundary={BOUNDARY}");
+        self.run(self.request(Method::PUT, path).header(header::CONTENT_TYPE, kind).body(body)?)
+    }
+
     pub(super) fn is_ready(&self) -> bool {
         self.get("/readyz").is_ok()
     }
@@ -132,6 +151,6 @@ impl Admin {
     }
 }
 
-fn function_path(tenant: &str, function: &str) -> String {
+pub fn function_path(tenant: &str, function: &str) -> String {
     format!("/v1/tenants/{tenant}/functions/{function}")
 }

@@ -46,7 +46,7 @@ impl Backends {
     }
 
     /// The same, with the native ones.
-    pub fn chosen_or_every(self) -> Vec<String> {
+    pub fn chosen_or_all_with_native(self) -> Vec<String> {
         if self.chosen.is_empty() { self.available } else { self.chosen }
     }
 

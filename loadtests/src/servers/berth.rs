@@ -1,7 +1,7 @@
 //! A Berth server of the run's own, started from the current executable.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -93,9 +93,13 @@ impl Berth {
         Ok(Self { server, admin })
     }
 
+    pub fn data(&self) -> PathBuf {
+        self.server.folder.path().join("data")
+    }
+
     /// The only artifact of a server to which nothing has been deployed.
     pub fn built_in_hello(&self) -> Result<Vec<u8>> {
-        let mut artifacts = fs::read_dir(self.server.folder.path().join("data/artifacts"))?;
+        let mut artifacts = fs::read_dir(self.data().join("artifacts"))?;
         Ok(fs::read(artifacts.next().context("the server has no artifact")??.path())?)
     }
 

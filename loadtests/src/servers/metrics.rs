@@ -12,7 +12,11 @@ impl Metrics {
 
     /// The slots that hold a request.
     pub fn busy_slots(&self) -> u64 {
-        self.samples("berth_slots", "state", "busy").iter().sum()
+        self.slots("busy")
+    }
+
+    pub fn slots(&self, state: &str) -> u64 {
+        self.samples("berth_slots", "state", state).iter().sum()
     }
 
     /// The CPU time of a tenant's ended requests.

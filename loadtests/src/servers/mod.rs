@@ -10,7 +10,7 @@ mod server;
 mod wasmtime;
 mod workerd;
 
-pub use admin::Admin;
+pub use admin::{Admin, function_path};
 pub use backends::Backends;
 pub use berth::{Berth, BerthOptions};
 pub use nats::Nats;

@@ -1,6 +1,7 @@
 //! Starts any server with a clean environment, and waits until it says where it listens.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use tempfile::TempDir;
 
-use crate::host::{CoreSet, Process, Usage, tethered};
+use crate::host::{CoreSet, Holdings, Process, Usage, tethered};
 use crate::load::Endpoint;
 
 /// Starting can include compiling a language runtime on one slow core.
@@ -84,6 +85,22 @@ impl Server {
 
     pub fn usage(&self) -> Result<Usage> {
         Usage::of(&self.process)
+    }
+
+    pub fn holdings(&self) -> Result<Holdings> {
+        Holdings::of(&self.process)
+    }
+
+    /// Fails if it has ended, or has logged a panic or an error. Reads all of its log.
+    pub fn check_health(&self) -> Result<()> {
+        let log = BufReader::new(File::open(self.folder.path().join("output.log"))?);
+        let is_bad = |line: &String| line.contains("panicked") || line.contains(" ERROR ");
+        let bad = log.lines().map_while(Result::ok).filter(is_bad).take(10).collect::<Vec<_>>();
+        match self.process.exit_status() {
+            Some(status) => bail!("the server ended ({status}): {}", bad.join("\n")),
+            None if bad.is_empty() => Ok(()),
+            None => bail!("the server logged: {}", bad.join("\n")),
+        }
     }
 }
 

@@ -51,7 +51,7 @@ fn papers_ratio(workload: &str, server: &str) -> f64 {
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let backends = Backends::discover(bench)?.chosen_or_every();
+    let backends = Backends::discover(bench)?.chosen_or_all_with_native();
     Ok(vec![workloads(bench, &backends)?, transitions(bench, &backends)?])
 }
 

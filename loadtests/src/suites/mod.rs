@@ -21,7 +21,9 @@ mod neighbour;
 mod overhead;
 mod overload;
 mod percentiles;
+mod scaling;
 mod services;
+mod soak;
 mod sweep;
 mod teardown;
 mod threads;
@@ -31,6 +33,7 @@ mod verify;
 mod workloads;
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -93,7 +96,11 @@ pub enum Suite {
     Deploy,
     /// How soon a deploy serves on three nodes, and what being a node costs
     Cluster,
-    /// Every suite in turn
+    /// Time and memory for inputs of the usual size, and of ten times that
+    Scaling,
+    /// Half an hour of good and bad functions on every backend, amid changes, with every answer checked
+    Soak,
+    /// Every suite but the soak, in turn
     All,
 }
 
@@ -107,6 +114,11 @@ impl Suite {
         ensure!(
             takes_own || !args.own.is_given(),
             "--function and --url are for the suites workloads, sweep and cold-start"
+        );
+        // Otherwise a run could outlast the longest wall limit that a function may have by default.
+        ensure!(
+            self == Self::Soak || args.duration <= Some(Duration::from_secs(240)),
+            "only a soak may last over 4m; use --rounds to measure for longer"
         );
         if args.names_the_model() {
             let compares = matches!(self, Self::Standard | Self::Workloads | Self::Hfi | Self::All);
@@ -123,7 +135,8 @@ impl Suite {
             Self::All => Self::value_variants(),
             _ => &[self],
         };
-        Ok(suites.iter().filter_map(|&suite| Some((suite, suite.measure()?))).collect())
+        let suites = suites.iter().filter(|&&suite| suite != Self::Soak || self == Self::Soak);
+        Ok(suites.filter_map(|&suite| Some((suite, suite.measure()?))).collect())
     }
 
     fn measure(self) -> Option<Measure> {
@@ -153,6 +166,8 @@ impl Suite {
             Self::Percentiles => percentiles::measure,
             Self::Deploy => deploy::measure,
             Self::Cluster => cluster::measure,
+            Self::Scaling => scaling::measure,
+            Self::Soak => soak::measure,
         })
     }
 }

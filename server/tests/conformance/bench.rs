@@ -185,6 +185,7 @@ fn the_other_suites_run_and_fill_their_tables() {
         ("dashboard --functions 3", "ratio", 3),
         ("verify --workloads hello", "added_percent", 1),
         ("neighbour", "p99_ms", 7),
+        ("scaling", "time_ratio", 13),
     ] {
         println!("{suite}");
         let tables =
@@ -192,6 +193,36 @@ fn the_other_suites_run_and_fill_their_tables() {
         let figures = column(&tables[0], figure);
         assert!(figures.len() == rows && !figures.contains(&Value::Null), "{figures:?}");
     }
+}
+
+#[test]
+fn a_short_soak_on_every_backend_ends_well() {
+    let operator = Operator::new();
+    let mut command = operator.command("soak --duration 20s --seed 7 --no-build --out out --json");
+    // For the C library and the slow compilations of the native backends.
+    let toolchains = operator.0.path().join(".cache/berth/toolchains");
+    fs::create_dir_all(toolchains.parent().unwrap()).unwrap();
+    fs::create_dir_all(guests::cache().join("berth/toolchains")).unwrap();
+    std::os::unix::fs::symlink(guests::cache().join("berth/toolchains"), toolchains).unwrap();
+    let output = run(command.env("PATH", std::env::var_os("PATH").unwrap()));
+    assert!(output.success, "{output:?}");
+    let results: Value = serde_json::from_str(&output.stdout).unwrap();
+    let done = column(&results["suites"]["soak"][0], "what");
+    let backends = Launch::new().start().admin("GET", "/v1/backends", "").json();
+    for backend in
+        backends.as_array().unwrap().iter().filter(|backend| backend["available"] == true)
+    {
+        assert!(done.contains(&backend["name"]), "{backend} is not among {done:?}");
+    }
+    assert_eq!(column(&results["suites"]["soak"][1], "end").len(), 7);
+}
+
+#[test]
+fn the_soaks_guest_finds_another_tenants_marker_in_its_memory() {
+    let server = Launch::new().start();
+    let probe = server.probe_with(json!({"env": {"MARKER": "@mark00001-99998"}}));
+    assert_eq!(probe.get("/count?marked=true&@mark00001-99998").ok(), "1\n");
+    assert_eq!(probe.get("/count?marked=true&@mark00002-99997").ok(), "found @mark00002-99997\n");
 }
 
 #[test]

@@ -1,10 +1,7 @@
 //! Nothing that was acknowledged is lost, and nothing is left half-made.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::fs;
 use std::time::Duration;
 
 use rand::rngs::StdRng;
@@ -13,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::rig::{Connection, KIB, Launch, MIB, Server, eventually, guests, multipart, skip};
+use crate::rig::{Connection, Disk, KIB, Launch, MIB, Server, eventually, guests, multipart};
 
 const FUNCTION: &str = "/v1/tenants/default/functions/hello";
 
@@ -102,48 +99,10 @@ fn kills_at_random_points_in_200_deploys_lose_nothing() {
     assert!((20..180).contains(&acknowledged.len()), "{} were acknowledged", acknowledged.len());
 }
 
-/// A small file system that only this test can see, for as long as the process that mounted it lives.
-struct Disk(Child, PathBuf);
-
-impl Disk {
-    fn mount(at: &Path) -> Option<Self> {
-        fs::create_dir(at).unwrap();
-        let script = r#"mount -t tmpfs -o size=24m berth "$0" && echo mounted && read -r _"#;
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c", script]).arg(at);
-        let mut holder = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;
-        let mounted = BufReader::new(holder.stdout.take()?).lines().next().is_some();
-        let path = format!("/proc/{}/root{}", holder.id(), at.display()).into();
-        Some(Self(holder, path)).filter(|_| mounted)
-    }
-
-    /// Takes all the space but `spare` bytes.
-    fn fill(&self, spare: usize) {
-        let mut filler =
-            File::options().append(true).create(true).open(self.1.join("filler")).unwrap();
-        while filler.write_all(&[0; 4 * KIB]).is_ok() {}
-        filler.set_len(filler.metadata().unwrap().len().saturating_sub(spare as u64)).unwrap();
-    }
-
-    fn free(&self) {
-        fs::remove_file(self.1.join("filler")).unwrap();
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        drop(self.0.stdin.take());
-        let _ = self.0.wait();
-    }
-}
-
 #[test]
 fn a_full_disk_refuses_changes_and_loses_nothing() {
     let launch = Launch::new();
-    let Some(disk) = Disk::mount(&launch.home().join("disk")) else {
-        return skip("a full disk", "this host does not let `unshare` mount a tmpfs");
-    };
-    std::os::unix::fs::symlink(&disk.1, launch.data()).unwrap();
+    let Some(disk) = Disk::under(&launch) else { return };
     let (mut server, mut acknowledged) = (keeping_every_version(launch), Vec::new());
 
     // First with deploys alone. They leave room to delete something.
@@ -190,10 +149,7 @@ fn a_full_disk_refuses_changes_and_loses_nothing() {
 #[test]
 fn a_full_disk_refuses_values_and_keeps_the_stored_ones() {
     let launch = Launch::new();
-    let Some(disk) = Disk::mount(&launch.home().join("disk")) else {
-        return skip("a full disk", "this host does not let `unshare` mount a tmpfs");
-    };
-    std::os::unix::fs::symlink(&disk.1, launch.data()).unwrap();
+    let Some(disk) = Disk::under(&launch) else { return };
     let (server, key) = (launch.start(), "/v1/tenants/default/kv/default/key");
     server.admin("PUT", key, "kept").expect(201);
     disk.fill(64 * KIB);

@@ -17,6 +17,14 @@ impl Inspected {
         fs::read_to_string(format!("/proc/{}/{name}", self.0)).unwrap()
     }
 
+    /// A size in its status, such as `VmHWM`.
+    pub fn kib(self, name: &str) -> u64 {
+        let status = self.read("status");
+        let mut words =
+            status.split_whitespace().skip_while(|word| word.strip_suffix(':') != Some(name));
+        words.nth(1).unwrap().parse().unwrap()
+    }
+
     /// What the kernel says of each of its threads.
     pub fn statuses(self) -> Vec<String> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.0)).unwrap().flatten();

@@ -124,6 +124,12 @@ impl Launch {
         self.home().join("data")
     }
 
+    /// How the names of its server's scratch folders begin.
+    pub fn scratch_prefix(&self) -> String {
+        let data = self.data().metadata().unwrap();
+        format!("berth-scratch-{:x}-{:x}-", data.dev(), data.ino())
+    }
+
     #[track_caller]
     pub fn start(self) -> Server {
         self.try_start().unwrap_or_else(|log| panic!("the server did not start:\n{log}"))
@@ -204,8 +210,8 @@ impl Launch {
 impl Drop for Launch {
     /// Removes the scratch folders that killing its server left, and shows a failing test what that logged last.
     fn drop(&mut self) {
-        if let Ok(data) = self.data().metadata() {
-            let prefix = format!("berth-scratch-{:x}-{:x}-", data.dev(), data.ino());
+        if self.data().exists() {
+            let prefix = self.scratch_prefix();
             let all = fs::read_dir("/dev/shm").into_iter().flatten().flatten();
             let own = all.filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
             own.for_each(|entry| drop(fs::remove_dir_all(entry.path())));

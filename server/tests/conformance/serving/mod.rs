@@ -32,7 +32,7 @@ macro_rules! protocols {
 
 mod cases;
 mod certificates;
-mod http2;
+pub mod http2;
 mod origins;
 mod patience;
 mod secure_admin;

@@ -1,4 +1,4 @@
-//! The guest of the conformance suite: one route for each thing, good or bad, that a function can
+//! The guest of the conformance suite and the soak: one route for each thing, good or bad, that a function can
 //! do. Arguments come in the query string.
 //!
 //! For `wasm32-wasip2` it is a `wasi:http` 0.2 component, or with the feature `p3` a 0.3 one, and for
@@ -16,6 +16,7 @@ mod clock;
 mod files;
 #[cfg(target_env = "p2")]
 mod handles;
+mod marks;
 mod memory;
 #[cfg(target_env = "p2")]
 mod outbound;
@@ -26,6 +27,11 @@ use call::Call;
 
 /// The routes that all builds have.
 async fn route(call: Call) {
+    if call.optional("marked") == Some(true)
+        && let Err(found) = marks::inspect_and_plant()
+    {
+        return call.reply(&format!("found {found}\n")).await;
+    }
     match call.path() {
         "/" => call.reply("Hello from the probe!\n").await,
 
@@ -73,6 +79,8 @@ async fn route(call: Call) {
         "/files" => surroundings::files(call).await,
         "/fs" => files::run_script(call).await,
 
+        #[cfg(target_env = "p2")]
+        "/resolution" => call.reply(&format!("{}\n", abi::host::resolution())).await,
         #[cfg(target_env = "p2")]
         "/hoard-handles" => handles::hoard_handles(call).await,
         #[cfg(target_env = "p2")]

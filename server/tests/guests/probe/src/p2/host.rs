@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 use std::time::Duration;
 
 pub use wasip2::cli::environment::get_environment as variables;
+pub use wasip2::clocks::monotonic_clock::resolution;
 use wasip2::filesystem::preopens::get_directories;
 pub use wasip2::http::types::Fields;
 use wasip2::http::types::{Method, Scheme};

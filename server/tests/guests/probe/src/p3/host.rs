@@ -6,6 +6,7 @@ use std::time::Duration;
 pub use wasip3::cli::environment::get_environment as variables;
 use wasip3::cli::stdout;
 use wasip3::clocks::monotonic_clock;
+pub use wasip3::clocks::monotonic_clock::get_resolution as resolution;
 use wasip3::filesystem::preopens::get_directories;
 pub use wasip3::http::types::Fields;
 use wasip3::http::types::{Method, Scheme};
