@@ -15,6 +15,8 @@ use crate::telemetry::timeline;
 /// The longest that a dirty slot waits for its batch to fill.
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
+const TRIM_PERIOD: Duration = Duration::from_secs(5);
+
 /// Tasks that must never end. A server without one would seem well and not be, so it stops.
 #[derive(Default)]
 pub(super) struct Chores(JoinSet<anyhow::Error>);
@@ -24,6 +26,7 @@ impl Chores {
         let mut chores = Self::default();
         chores.add(sample(admin.clone()));
         chores.add(admin.registry.clone().upkeep());
+        chores.add(trim(admin.clone()));
         chores.0.spawn(sweep(admin.clone()));
         chores
     }
@@ -59,6 +62,19 @@ async fn sample(admin: Arc<Admin>) {
     loop {
         ticks.tick().await;
         admin.timeline.sample(&admin.reading());
+    }
+}
+
+/// The allocator gives free memory back only as it is used, so an idle server would stay as large as it ever was.
+async fn trim(admin: Arc<Admin>) {
+    loop {
+        tokio::time::sleep(TRIM_PERIOD).await;
+        if admin.admission.usage().slots == 0 {
+            for worker in &admin.workers {
+                let _ = worker.runtime.spawn(async { mimalloc::collect(true) }).await;
+            }
+            mimalloc::collect(true);
+        }
     }
 }
 
