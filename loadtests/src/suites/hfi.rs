@@ -5,11 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use berth_pool::{Kernel, Options, Owner};
+use anyhow::Result;
+use berth_pool::{Cleaning, Owner};
 use berth_sandbox::Registration;
 pub use berth_wasm::HFI_MODEL as MODEL;
 
+use super::in_process::Opened;
 use crate::bench::Bench;
 use crate::guests::{Subject, Workload};
 use crate::load::{Call, Direct};
@@ -28,12 +29,9 @@ struct Entrant {
 
 impl Entrant {
     fn new(bench: &Bench, backend: &Registration, subject: &Subject) -> Result<Self> {
-        let opened = (backend.open)(&Options::new(Kernel::probe(&[]), 2).into())
-            .map_err(|reason| anyhow!(reason))?;
-        let artifact = subject.bytes()?;
-        let prepared = bench.cores.all().inherited_by(|| backend.prepare_here(&artifact))??;
-        let (program, call) = (opened.load(&prepared, MEMORY_LIMIT)?, subject.call.clone());
-        let direct = Direct::new(program, call, MEMORY_LIMIT);
+        let (opened, artifact) = (Opened::new(backend, Cleaning::Auto)?, subject.bytes()?);
+        let load = || opened.load(&artifact, subject.call.clone(), MEMORY_LIMIT);
+        let direct = bench.cores.all().inherited_by(load)??;
         let entrant = Self {
             name: backend.name,
             direct,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use berth_pool::{Kernel, Options, Owner};
+use berth_pool::{Cleaning, Owner};
 use berth_sandbox::{Bare, Registration};
 use berth_system::files::Assets;
 use berth_system::{Rights, Session, Settings};
@@ -14,8 +14,9 @@ use tokio::runtime::Runtime;
 use wasmtime::{Engine, Linker, Module, Store};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder, p1};
 
+use super::in_process::Opened;
 use crate::bench::Bench;
-use crate::load::{Call, Direct};
+use crate::load::Call;
 use crate::results::{Row, Samples, Table};
 
 const GUEST: &str = include_str!("host_calls.wat");
@@ -36,11 +37,9 @@ const PEER: &str = "wasmtime-wasi";
 type Run<'a> = Box<dyn Fn() -> Result<()> + 'a>;
 
 fn ours<'a>(backend: &Registration, guest: &[u8], assets: &'a Arc<Assets>) -> Result<Run<'a>> {
-    let opened = (backend.open)(&Options::new(Kernel::probe(&[]), 2).into())
-        .map_err(|reason| anyhow!(reason))?;
-    let program = opened.load(&backend.prepare_here(guest)?, MEMORY_LIMIT)?;
-    let (direct, version) =
-        (Direct::new(program, Call::get("/", "done\n"), MEMORY_LIMIT), Owner::unique());
+    let opened = Opened::new(backend, Cleaning::Auto)?;
+    let direct = opened.load(guest, Call::get("/", "done\n"), MEMORY_LIMIT)?;
+    let version = Owner::unique();
     let rights = Arc::new(Rights { scratch_bytes: FILE_BYTES, ..Rights::none() });
     Ok(Box::new(move || {
         let session = Session::new(Bare::system(), rights.clone(), Some(assets.clone()), None);

@@ -37,9 +37,14 @@ impl<'a> Opened<'a> {
         Scheme::named(self.registration.name).map(Into::into).context("it is not a native backend")
     }
 
+    /// Compiles and loads `artifact`, ready to be sent `call`.
+    pub fn load(&self, artifact: &[u8], call: Call, memory_limit: usize) -> Result<Direct> {
+        let prepared = self.registration.prepare_here(artifact)?;
+        Ok(Direct::new(self.backend.load(&prepared, memory_limit)?, call, memory_limit))
+    }
+
     pub fn work(&self, artifact: &Path, call: Call) -> Result<Work<'static>> {
-        let prepared = self.registration.prepare_here(&fs::read(artifact)?)?;
-        let direct = Direct::new(self.backend.load(&prepared, MEMORY_LIMIT)?, call, MEMORY_LIMIT);
+        let direct = self.load(&fs::read(artifact)?, call, MEMORY_LIMIT)?;
         let version = Owner::unique();
         Ok(Box::new(move || direct.finish(direct.start(version)?).map(drop)))
     }
