@@ -40,6 +40,11 @@ impl StackPool {
     pub fn sweep(&self, idle: Duration) {
         self.shards.sweep(idle);
     }
+
+    /// How many stacks were given up after `mmap` failed on them.
+    pub fn retired(&self) -> usize {
+        self.shards.stats().retired
+    }
 }
 
 /// One stack. Dropping it returns it to its pool.

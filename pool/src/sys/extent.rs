@@ -146,8 +146,8 @@ impl Extent {
     /// Makes it as good as untouched, whatever a failure has left in it.
     pub fn mend(&mut self) -> Result<(), Error> {
         if let room @ 1.. = self.slab.geometry.code_room() {
-            self.code = None;
             self.remap(self.start - room..self.start, ProtFlags::empty(), None)?;
+            self.code = None;
         }
         self.renew()
     }
@@ -250,8 +250,9 @@ impl Extent {
         }
         let room = self.slab.geometry.code_room();
         let start = self.start - room;
-        if let Some((_, len, _claim)) = self.code.take() {
+        if let Some((_, len, _)) = self.code {
             self.remap(start..start + len, ProtFlags::empty(), None)?;
+            self.code = None;
         }
         let Some((owner, file)) = code else { return Ok(()) };
         let len = file.bytes().len();
@@ -291,7 +292,11 @@ impl Extent {
 
     /// Puts zeros where the file was. Discarding pages would only bring the file's contents back.
     pub fn unmap(&mut self) -> Result<(), Error> {
-        self.file.take().map_or(Ok(()), |(_, range, _claim)| self.replace(range, None))
+        if let Some((_, range, _)) = &self.file {
+            self.replace(range.clone(), None)?;
+            self.file = None;
+        }
+        Ok(())
     }
 
     fn replace(&mut self, range: Range<usize>, file: Option<&Sealed>) -> Result<(), Error> {

@@ -49,14 +49,15 @@ impl Remapping {
             }
         };
         let Err(error) = mapped else { return Ok(()) };
-        self.is_failing.store(true, Relaxed);
-        // SAFETY: likewise.
+        // SAFETY: this is the range of the failed call.
         if key.is_some() && unsafe { leaves_hole(at, len) } {
             eprintln!(
                 "berth: the kernel has left a hole among the striped slots, and will not close it"
             );
             std::process::abort();
         }
+        // Only now, or another thread's rehearsal could land in the hole.
+        self.is_failing.store(true, Relaxed);
         Err(Error::during("remapping a slot")(error))
     }
 }
@@ -78,8 +79,9 @@ fn rehearse() -> rustix::io::Result<()> {
 /// # Safety
 /// The range must be that of the failed call.
 unsafe fn leaves_hole(at: *mut c_void, len: usize) -> bool {
-    // SAFETY: the first call replaces nothing, and the last changes nothing. If another thread has
-    // filled the hole already, the second makes that fault, which is better than leaving it open.
+    // SAFETY: the first call replaces nothing, and the last changes nothing. The second cannot tell our old
+    // mapping from one with which another thread has filled the whole hole since. It makes either fault,
+    // so such a thread ends the process at its first access, unless it protects the range anew.
     unsafe {
         mm::mmap_anonymous(at, len, ProtFlags::empty(), LAZY | MapFlags::FIXED_NOREPLACE).is_err()
             && mm::mprotect(at, len, MprotectFlags::empty()).is_err()

@@ -131,7 +131,10 @@ impl Slots {
     }
 
     pub fn stats(&self) -> Stats {
-        self.pools.iter().map(|(_, pool)| pool.stats()).sum()
+        // No sandbox starts without a stack, so a lost one costs as much as a lost slot.
+        let retired = self.stacks.retired() + self.further_stacks.retired();
+        let stacks = Stats { retired, ..Stats::default() };
+        self.pools.iter().map(|(_, pool)| pool.stats()).chain([stacks]).sum()
     }
 }
 
