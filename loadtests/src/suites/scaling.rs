@@ -25,7 +25,8 @@ const INPUTS: [(&str, usize, Send); 13] = [
     }),
     ("path, bytes", 1500, |berth, size, _| ask(berth, &"/a".repeat(size / 2), "", &[])),
     ("header, bytes", 5000, |berth, size, _| ask(berth, "/", &"h".repeat(size), &[])),
-    ("CGI head, lines", 80, |berth, size, _| {
+    // This client reads up to 128 headers.
+    ("CGI head, lines", 12, |berth, size, _| {
         ask(berth, "/raw", "", format!("Status: 200\n{}\n", "a: b\n".repeat(size)).as_bytes())
     }),
     ("variables", 25, |berth, size, round| {
