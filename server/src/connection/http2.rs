@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
 use super::stream::{Streams, Watched};
-use super::{Cause, Transport, head_bytes};
+use super::{Cause, Transport, Upload, head_bytes};
 use crate::config::Config;
 
 /// How long a client with no open stream gets to acknowledge a GOAWAY. One that keeps the connection in a
@@ -33,7 +33,7 @@ pub(super) async fn serve<S, B>(
     stop: Pin<&mut impl Future>,
 ) -> hyper::Result<()>
 where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
+    S: Service<Request<Upload>, Response = Response<B>, Error = Infallible>,
     S::Future: Send + 'static,
     B: Body<Data = Bytes, Error: Into<Cause>> + Send + Unpin + 'static,
 {
@@ -41,7 +41,7 @@ where
     let streams = Streams::new(config);
     let service = service_fn(move |request: Request<Incoming>| {
         let head_only = request.method() == Method::HEAD;
-        let answer = service.call(request);
+        let answer = service.call(Upload::of_http2(request));
         async move {
             let Ok(response) = answer.await;
             Ok::<_, Infallible>(response.map(|body| Watched::new(body, head_only)))

@@ -6,6 +6,7 @@ mod silence;
 mod socket;
 mod stream;
 mod transport;
+mod upload;
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -13,16 +14,18 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http::{Request, Response};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 use hyper::server::conn::http1;
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 
 pub use self::port::{Place, Port};
 pub use self::silence::Silence;
 use self::transport::{Protocol, Transport};
+pub use self::upload::Upload;
 use crate::config::Limits;
 
 /// A head that is only a little over the limits is still parsed, and gets a clear refusal.
@@ -46,7 +49,7 @@ pub async fn serve<S, B>(
     stop: impl Future,
 ) -> Option<Served>
 where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
+    S: Service<Request<Upload>, Response = Response<B>, Error = Infallible>,
     S::Future: Send + 'static,
     B: Body<Data = Bytes, Error: Into<Cause>> + Send + Unpin + 'static,
 {
@@ -72,9 +75,16 @@ async fn serve_http1<S, B>(
     stop: Pin<&mut impl Future>,
 ) -> hyper::Result<()>
 where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible>,
+    S: Service<Request<Upload>, Response = Response<B>, Error = Infallible>,
     B: Body<Error: Into<Cause>> + 'static,
 {
+    let service = service_fn(move |request| {
+        let (request, reuse) = Upload::of_http1(request);
+        service.call(request).map_ok(|mut response| {
+            reuse.announce(&mut response);
+            response
+        })
+    });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

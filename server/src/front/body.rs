@@ -8,16 +8,16 @@ use berth_sandbox::{ErrorKind, Failure};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Frame};
 
 use super::headers;
 use crate::config::Limits;
-use crate::connection::Silence;
+use crate::connection::{Silence, Upload};
 use crate::workers::Flight;
 
 /// A body that breaks or overruns kills its guest, which could otherwise answer as if it were whole.
 pub(super) struct Limited {
-    body: Incoming,
+    body: Upload,
     remaining: u64,
     /// `None` for gRPC, whose streams may rightly be quiet until the wall limit.
     silence: Option<Silence>,
@@ -25,7 +25,7 @@ pub(super) struct Limited {
 }
 
 impl Limited {
-    pub fn new(body: Incoming, head: &Parts, limits: &Limits, flight: Arc<Flight>) -> Self {
+    pub fn new(body: Upload, head: &Parts, limits: &Limits, flight: Arc<Flight>) -> Self {
         let is_grpc = || {
             let kind = head.headers.get(CONTENT_TYPE);
             kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))

@@ -7,18 +7,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use berth_sandbox::{ErrorKind, Failure, RequestBody};
 use http::request::Parts;
 use http::{Request, Response, Version};
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
 
 use super::body::{Limited, too_large};
 use super::exchange::{Exchange, Reply};
 use super::launch::Launch;
 use super::{Client, headers, route};
+use crate::connection::Upload;
 use crate::registry::Release;
 use crate::workers::Flight;
 
 pub(super) async fn handle(
     client: Arc<Client>,
-    request: Request<Incoming>,
+    request: Request<Upload>,
 ) -> Result<Response<Reply>, Infallible> {
     let (mut head, body) = request.into_parts();
     if head.version == Version::HTTP_10 {
@@ -55,7 +56,7 @@ async fn start(
     exchange: &mut Exchange,
     release: Arc<Release>,
     mut head: Parts,
-    body: Incoming,
+    body: Upload,
 ) -> Result<(), Failure> {
     let limits = &client.front.config.limits;
     if body.size_hint().lower() > limits.request_body_mib << 20 {

@@ -5,7 +5,7 @@ use std::net::Shutdown;
 use std::time::Duration;
 
 use crate::matrix::Target;
-use crate::rig::{MIB, pattern};
+use crate::rig::{Launch, MIB, Request, pattern};
 
 matrix! {
     responses_of_any_size_arrive_intact,
@@ -98,7 +98,36 @@ fn an_unread_upload_is_not_taken_for_the_next_request(target: Target) {
     let mut connection = request.begin();
     assert_eq!(connection.response().ok(), "1\n");
     connection.write(body);
-    // The server may close the connection or skip the body.
-    let next = connection.send(&probe.request("GET", "/count"));
-    assert!(matches!(next.status, 0 | 200), "{next:?}");
+    assert_eq!(connection.send(&probe.request("GET", "/count")).ok(), "1\n");
+}
+
+#[test]
+fn a_connection_outlives_an_unread_upload_or_its_response_says_that_it_will_not() {
+    let server = Launch::new().start();
+    let (probe, most) = (server.probe(), 256 << 10);
+    let to_guest = || probe.request("POST", "/count");
+    let to_nobody =
+        || Request::new(server.address, "POST", "/nobody/here/").header("Host", "localhost");
+    let to_admin = || server.operator("PUT", "/v1/nothing");
+    for request in [&to_guest as &dyn Fn() -> Request, &to_nobody, &to_admin] {
+        let mut connection = request().header("Content-Length", most).begin();
+        let first = connection.response();
+        assert_eq!(first.header("connection"), None);
+        connection.write(pattern(most));
+        assert_eq!(connection.send(&request().header("Content-Length", 0)).status, first.status);
+
+        for request in [
+            request().header("Content-Length", most + 1),
+            request().header("Content-Length", 1).header("Expect", "100-continue"),
+            request().chunked(),
+        ] {
+            let mut connection = request.begin();
+            let response = std::iter::repeat_with(|| connection.response())
+                .find(|response| response.status != 100);
+            assert_eq!(response.unwrap().header("connection"), Some("close"));
+            assert_eq!(connection.until_closed(), b"");
+        }
+    }
+    let read = probe.post("/drain", pattern(most + 1)).expect(200);
+    assert_eq!(read.header("connection"), None);
 }

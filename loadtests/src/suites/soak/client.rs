@@ -30,11 +30,13 @@ impl Client {
         Self { agent: config.timeout_global(Some(PATIENCE)).build().into(), address }
     }
 
-    /// A connection that breaks before the head gives the status 0.
+    /// A connection that breaks before the head gives the status 0, and the cause as its body.
     pub fn send(&self, target: &str, body: &[u8]) -> Result<Answer> {
         let response = match self.agent.post(format!("http://{}{target}", self.address)).send(body)
         {
-            Err(ureq::Error::Io(_)) => return Ok(Answer::default()),
+            Err(ureq::Error::Io(cause)) => {
+                return Ok(Answer { body: cause.to_string().into(), ..Answer::default() });
+            }
             sent => sent?,
         };
         let error = response.headers().get("berth-error").and_then(|kind| kind.to_str().ok());
