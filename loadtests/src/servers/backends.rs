@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use super::admin::Backend;
 use super::{Berth, BerthOptions};
 use crate::bench::Bench;
+use crate::results::Table;
 
 /// The backends that the user chose, all of which work here, and the server's own choices.
 pub struct Backends {
@@ -12,6 +13,8 @@ pub struct Backends {
     available: Vec<String>,
     usual: Vec<String>,
     default: String,
+    /// A note on each that the host cannot run, unless the user chose.
+    lacking: Vec<String>,
 }
 
 impl Backends {
@@ -37,7 +40,18 @@ impl Backends {
                 available.join(", ")
             );
         }
-        Ok(Self { chosen: chosen.to_vec(), usual: available.clone(), available, default })
+        let note = |backend: &Backend| {
+            let reason = backend.reason.as_deref().filter(|_| chosen.is_empty())?;
+            Some(format!("{} is left out: {reason}.", backend.name))
+        };
+        let lacking = listed.iter().filter_map(note).collect();
+        Ok(Self { chosen: chosen.to_vec(), usual: available.clone(), available, default, lacking })
+    }
+
+    /// Tells `table` which backends the host cannot run, and why.
+    pub fn noted_in(mut self, table: &mut Table) -> Self {
+        self.lacking.drain(..).for_each(|note| table.note(note));
+        self
     }
 
     /// For suites that compare backends.
@@ -82,5 +96,11 @@ mod tests {
     fn an_unavailable_backend_is_refused_with_the_reason() {
         let error = choose(&["c"]).err().unwrap().to_string();
         assert!(error.contains("no such CPU") && error.ends_with("a, b"));
+    }
+
+    #[test]
+    fn one_that_is_left_out_unasked_gets_a_note() {
+        assert_eq!(choose(&[]).unwrap().lacking, ["c is left out: no such CPU."]);
+        assert!(choose(&["a"]).unwrap().lacking.is_empty());
     }
 }

@@ -26,7 +26,7 @@ impl<'a> Field<'a> {
     pub fn discover(bench: &'a Bench, table: &mut Table) -> Result<Self> {
         let mut field = Self { bench, backends: Vec::new(), wasmtime: None, workerd: None };
         if bench.args.own.url.is_none() {
-            field.backends = Backends::discover(bench)?.chosen_or_all();
+            field.backends = Backends::discover(bench)?.noted_in(table).chosen_or_all();
             (field.wasmtime, field.workerd) = (Wasmtime::find(bench), Workerd::find(bench));
             table.note(Wasmtime::note(field.wasmtime.as_ref()));
         }

@@ -51,8 +51,9 @@ fn papers_ratio(workload: &str, server: &str) -> f64 {
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let backends = Backends::discover(bench)?.chosen_or_all_with_native();
-    Ok(vec![workloads(bench, &backends)?, transitions(bench, &backends)?])
+    let mut table = Table::new("Workloads on every backend, in a closed loop");
+    let backends = Backends::discover(bench)?.noted_in(&mut table).chosen_or_all_with_native();
+    Ok(vec![workloads(bench, &backends, table)?, transitions(bench, &backends)?])
 }
 
 /// A name for the table, its backend and its artifact.
@@ -75,8 +76,7 @@ fn entries<'a>(
     Ok(all)
 }
 
-fn workloads(bench: &Bench, backends: &[String]) -> Result<Table> {
-    let mut table = Table::new("Workloads on every backend, in a closed loop");
+fn workloads(bench: &Bench, backends: &[String], mut table: Table) -> Result<Table> {
     let (wrk, wasmtime) = (Wrk::find(bench)?, Wasmtime::find(bench));
     let mut costs: BTreeMap<String, Vec<f64>> = BTreeMap::new();
     for subject in &Subject::chosen(bench, Workload::USUAL, &mut table)? {

@@ -28,7 +28,7 @@ use self::tenant::Tenant;
 use super::threads::at_once;
 use crate::bench::Bench;
 use crate::results::{Row, Table};
-use crate::servers::{Berth, BerthOptions};
+use crate::servers::{Backends, Berth, BerthOptions};
 
 /// Idle things go sooner than by default, so that the end need not wait for them. No request is shed for
 /// waiting, so that every one has a right answer.
@@ -45,7 +45,11 @@ const CHANGE_PAUSE: Duration = Duration::from_millis(200);
 type Counts = BTreeMap<(&'static str, String), u64>;
 
 pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
-    let (duration, tenants) = (bench.duration_or(30 * 60), Tenant::all(bench)?);
+    let (duration, seed) = (bench.duration_or(30 * 60), bench.args.seed);
+    let length = humantime::format_duration(duration);
+    let mut done = Table::new(format!("A soak of {length}, with the seed {seed}"));
+    let backends = Backends::discover(bench)?.noted_in(&mut done).chosen_or_all_with_native();
+    let tenants = Tenant::all(bench, backends)?;
     let options = BerthOptions { cores: bench.cores.all(), backend: None, settings: SETTINGS };
     let berth = Berth::start(bench, options)?;
     berth.admin.delete("default", "hello")?;
@@ -53,25 +57,20 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
 
     // The starting levels are those of a server that has done everything once, and so has its threads and buffers.
     let day = Day { bench, berth: &berth, tenants: &tenants };
-    day.live("warming up", duration / 20, !bench.args.seed)?;
+    day.live("warming up", duration / 20, !seed)?;
     let start = Levels::at_rest(&berth, None)?;
-    let counts = day.live("soaking", duration, bench.args.seed)?;
+    let counts = day.live("soaking", duration, seed)?;
     bench.progress("soak: waiting for the server to come to rest");
     let end = Levels::at_rest(&berth, Some(&start))?;
     berth.server.check_health()?;
 
-    let mut done = Table::new(format!(
-        "A soak of {}, with {} tenants and the seed {}",
-        humantime::format_duration(duration),
-        tenants.len(),
-        bench.args.seed
-    ));
     for ((group, name), count) in counts {
         done.push(Row::default().text("group", group).text("what", name).count("times", count));
     }
-    done.note(
-        "Every answer was right, and no tenant saw another's marker. Anything else ends the run.",
-    );
+    done.note(format!(
+        "Every answer was right, and none of the {} tenants saw another's marker. Anything else ends the run.",
+        tenants.len()
+    ));
     Ok(vec![done, levels::compare(&fresh, &start, &end)?])
 }
 

@@ -8,7 +8,6 @@ use berth_native::Scheme;
 
 use super::history::History;
 use crate::bench::Bench;
-use crate::servers::Backends;
 
 /// They have the same code, so whatever is kept for one artifact is tried between two tenants.
 const TWINS: usize = 2;
@@ -24,9 +23,9 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub fn all(bench: &Bench) -> Result<Vec<Self>> {
+    pub fn all(bench: &Bench, backends: Vec<String>) -> Result<Vec<Self>> {
         let (services, mut all) = (Arc::from(fs::read(bench.guests.services()?)?), Vec::new());
-        for backend in Backends::discover(bench)?.chosen_or_all_with_native() {
+        for backend in backends {
             bench.progress(format_args!("soak: building for {backend}"));
             let scheme = Scheme::named(&backend);
             let builds = ["probe-cgi", "probe", "probe-p3"];
