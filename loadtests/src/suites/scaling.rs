@@ -1,6 +1,7 @@
 //! Whether time and memory grow faster than an input does.
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -13,14 +14,20 @@ use crate::results::{Row, Samples, Table};
 use crate::servers::{Berth, BerthOptions, function_path};
 
 const TENANT: &str = "/v1/tenants/default";
+const USUAL_BODY_BYTES: usize = 5 << 20;
+
+/// Made once, since a new one of the larger size costs this client more than sending it does.
+static BODY: LazyLock<Vec<u8>> = LazyLock::new(|| vec![1; 10 * USUAL_BODY_BYTES]);
 
 /// Sends an input of this size. It is told the round, so that no change repeats the last.
 type Send = fn(&Berth, usize, u32) -> Result<()>;
 
 /// Each input, a usual size for it, and how to send it. Ten times that is within the limits.
 const INPUTS: [(&str, usize, Send); 13] = [
-    ("request body, bytes", 5 << 20, |berth, size, _| ask(berth, "/drain", "", &vec![0; size])),
-    ("response body, bytes", 5 << 20, |berth, size, _| {
+    ("request body, bytes", USUAL_BODY_BYTES, |berth, size, _| {
+        ask(berth, "/drain", "", &BODY[..size])
+    }),
+    ("response body, bytes", USUAL_BODY_BYTES, |berth, size, _| {
         ask(berth, &format!("/stream?bytes={size}"), "", &[])
     }),
     ("path, bytes", 1500, |berth, size, _| ask(berth, &"/a".repeat(size / 2), "", &[])),
@@ -87,7 +94,7 @@ pub fn measure(bench: &Bench) -> Result<Vec<Table>> {
         let row = row.number("tenfold_ms", larger_ms).number("time_ratio", larger_ms / ms);
         table.push(row.number("peak_mib", mib).number("tenfold_peak_mib", larger_mib));
     }
-    table.note("A time is the client's, with making the input. A peak is the server's, without its compiler's, and each size has a new server.");
+    table.note("A time is the client's, with making any input but a body. A peak is the server's, without its compiler's, and each size has a new server.");
     Ok(vec![table])
 }
 
