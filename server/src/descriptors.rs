@@ -2,17 +2,18 @@
 //!
 //! Images and guests each keep to a quarter, in the pool and in `berth-system`.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use berth_system::descriptors;
 
-/// The usual soft limit, 1,024, is far below `limits.connections`.
-pub fn raise_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+/// For the databases, deploys and the admin port, on a server that allows few connections.
+const SPARE: usize = 2048;
+
+/// Sees to it that no worker is held up by a burst of `connections`. It is quickest before any thread has started.
+pub fn make_room(connections: usize) {
+    descriptors::make_room(2 * connections + SPARE);
 }
 
 fn share(divisor: usize) -> usize {
-    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
-    (limit.unwrap_or(usize::MAX) / divisor).max(1)
+    (descriptors::limit() / divisor).max(1)
 }
 
 /// How many of the `wanted` connections the public port may have.

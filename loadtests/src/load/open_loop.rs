@@ -25,6 +25,8 @@ const TIMER_SLACK: Duration = Duration::from_millis(2);
 /// Sends `rate` evenly spaced requests a second for `duration`, then awaits the last answers.
 pub fn at_fixed_rate(target: &Target, rate: f64, duration: Duration) -> Result<Run> {
     ensure!(rate.is_normal() && rate > 0.0, "{rate} is not a usable rate");
+    // A stall of this client's would count against the server.
+    berth_system::descriptors::make_room(2 * MOST_CONNECTIONS);
     let start = Instant::now();
     let run = Rc::new(Sending {
         target: target.clone(),

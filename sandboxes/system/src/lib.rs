@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+pub mod descriptors;
 mod errand;
 pub mod files;
 pub mod net;

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use berth_pool::{Budget, Owner};
-use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -77,8 +76,7 @@ pub struct System {
 impl System {
     /// Removes the scratch folders that a crash left behind. It fails if a certificate is not valid.
     pub fn new(settings: Settings) -> Result<Arc<Self>, String> {
-        let limit = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
-        let descriptors = limit.unwrap_or(usize::MAX) / DESCRIPTOR_DIVISOR;
+        let descriptors = crate::descriptors::limit() / DESCRIPTOR_DIVISOR;
         Ok(Arc::new(Self {
             scratch: ScratchHome::open(&settings.scratch, &settings.scratch_prefix),
             tls: Tls::new(settings.authorities.as_deref())?,

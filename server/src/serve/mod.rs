@@ -55,6 +55,7 @@ pub struct Started {
 pub fn run(config: Config, purpose: Purpose) -> anyhow::Result<()> {
     // It goes by the clock as it is at the first call.
     Time::cautious();
+    crate::descriptors::make_room(config.limits.connections);
     let logging = Logging::start(&config.log)?;
     control_runtime()?.block_on(serve(Arc::new(config), purpose, &logging))
 }

@@ -55,6 +55,7 @@ fn every_thread_is_confined_and_has_speculation_restricted(target: Target) {
         assert!(!line.contains("unlimited"), "{line}");
     }
     assert_eq!(process.read("environ"), "");
+    assert!(process.table_size() >= 1024, "a turn would wait for it to grow");
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -18,6 +18,8 @@ use crate::wire::Charter;
 
 /// Its part of the server's would be a sixteenth, so this allows a tenant 4,096 files and connections.
 const MAX_DESCRIPTORS: u64 = 1 << 16;
+/// Enough for those, and for its own.
+const USUAL_DESCRIPTORS: usize = 1 << 13;
 
 /// Says what this host lacks, and changes nothing.
 pub(crate) fn check() -> Result<(), String> {
@@ -35,7 +37,9 @@ pub(crate) fn begin() -> Result<()> {
     sys::restrict_speculation().map_err(anyhow::Error::msg)?;
     // When memory runs out, one tenant's process is a smaller loss than the server.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
-    cap(Resource::Nofile, MAX_DESCRIPTORS)
+    cap(Resource::Nofile, MAX_DESCRIPTORS)?;
+    berth_system::descriptors::make_room(USUAL_DESCRIPTORS);
+    Ok(())
 }
 
 /// The rest, once its slots are reserved. Threads that start later inherit it all.

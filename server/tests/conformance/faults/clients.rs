@@ -31,7 +31,7 @@ fn five_thousand_slow_clients_hold_nobody_up_and_are_dropped() {
     let server = launch.set("limits.send_timeout_ms", 8000).start();
     let mut estate = Estate::found(&server);
     let other = server.tenant_with_probe("other", json!({}));
-    let usual = descriptors(&server);
+    let (usual, table) = (descriptors(&server), Inspected(server.pid()).table_size());
 
     let head = |line: &str, rest: &str| {
         format!("{line} HTTP/1.1\r\nHost: {PROBE_HOST}\r\n{rest}").into_bytes()
@@ -51,6 +51,7 @@ fn five_thousand_slow_clients_hold_nobody_up_and_are_dropped() {
     other.expect_healthy();
     assert!(estate.grow(&server).is_empty());
     assert!(descriptors(&server) > CROWD / 2);
+    assert_eq!(Inspected(server.pid()).table_size(), table, "a worker waited for it to grow");
 
     // Sending a head bit by bit buys no time.
     eventually("they have all been dropped", || {

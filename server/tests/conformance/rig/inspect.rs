@@ -19,6 +19,15 @@ impl Inspected {
 
     /// A size in its status, such as `VmHWM`.
     pub fn kib(self, name: &str) -> u64 {
+        self.figure(name)
+    }
+
+    /// How many descriptors the kernel's table has room for.
+    pub fn table_size(self) -> u64 {
+        self.figure("FDSize")
+    }
+
+    fn figure(self, name: &str) -> u64 {
         let status = self.read("status");
         let mut words =
             status.split_whitespace().skip_while(|word| word.strip_suffix(':') != Some(name));
