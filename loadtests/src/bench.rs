@@ -13,12 +13,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use berth_pool::{Kernel, Options};
 use berth_sandbox::{Format, Registration};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use berth_system::descriptors;
 use tempfile::TempDir;
 
 use crate::Args;
 use crate::guests::Guests;
 use crate::host::{self, Cores, Process};
+use crate::load::MOST_CONNECTIONS;
 use crate::results::Table;
 
 /// One run of `berth bench`.
@@ -48,10 +49,9 @@ impl<'a> Bench<'a> {
         let scratch = TempDir::with_prefix_in("run-", &home)?;
         host::clean_up_on_interrupt(scratch.path().to_owned())?;
 
-        // An overloaded server has thousands of connections open.
-        let mut files = getrlimit(Resource::Nofile);
-        files.current = files.maximum;
-        setrlimit(Resource::Nofile, files).context("cannot raise the limit on open files")?;
+        // An overloaded server has thousands of connections open, and a stall here would count against it.
+        descriptors::raise_limit().context("cannot raise the limit on open files")?;
+        descriptors::size_table(2 * MOST_CONNECTIONS);
 
         let cores = Cores::allowed()?;
         cores.load().pin_this_thread()?;

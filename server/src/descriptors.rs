@@ -4,12 +4,18 @@
 
 use berth_system::descriptors;
 
-/// For the databases, deploys and the admin port, on a server that allows few connections.
-const SPARE: usize = 2048;
+/// For the admin port's connections, the databases and the compilers' pipes.
+const SPARE: usize = 1024;
+
+/// The limit at which the public port may have all its `connections`. Images may take a quarter, and guests another.
+pub fn wanted(connections: usize) -> usize {
+    2 * (connections + SPARE)
+}
 
 /// Sees to it that no worker is held up by a burst of `connections`. It is quickest before any thread has started.
 pub fn make_room(connections: usize) {
-    descriptors::make_room(2 * connections + SPARE);
+    let _ = descriptors::raise_limit();
+    descriptors::size_table(wanted(connections));
 }
 
 fn share(divisor: usize) -> usize {

@@ -12,7 +12,7 @@ mod wrk;
 
 pub use closed_loop::{Clients, Crowd};
 pub use direct::Direct;
-pub use open_loop::at_fixed_rate;
+pub use open_loop::{MOST_CONNECTIONS, at_fixed_rate};
 pub use tally::Tally;
 pub use target::{Call, Endpoint, Target};
 pub use wrk::Wrk;

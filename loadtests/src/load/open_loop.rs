@@ -17,7 +17,7 @@ use super::tally::Outcome;
 use super::{GRACE, Run, Tally, Target, drive};
 
 /// Beyond this many, a request waits for a connection, and the wait counts as latency.
-const MOST_CONNECTIONS: usize = 4096;
+pub const MOST_CONNECTIONS: usize = 4096;
 
 /// Timers are only good to about this, so the rest of each wait is spent polling.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
@@ -25,8 +25,6 @@ const TIMER_SLACK: Duration = Duration::from_millis(2);
 /// Sends `rate` evenly spaced requests a second for `duration`, then awaits the last answers.
 pub fn at_fixed_rate(target: &Target, rate: f64, duration: Duration) -> Result<Run> {
     ensure!(rate.is_normal() && rate > 0.0, "{rate} is not a usable rate");
-    // A stall of this client's would count against the server.
-    berth_system::descriptors::make_room(2 * MOST_CONNECTIONS);
     let start = Instant::now();
     let run = Rc::new(Sending {
         target: target.clone(),

@@ -1,5 +1,7 @@
 //! Makes room in this process for many open files.
 
+use std::io;
+
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -13,18 +15,17 @@ pub fn limit() -> usize {
 }
 
 /// Takes all that the hard limit allows, since the usual soft one is only 1,024.
-pub fn raise_limit() {
+pub fn raise_limit() -> io::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
-/// Raises the limit, and sizes the kernel's table of descriptors for `wanted`.
+/// Sizes the kernel's table of descriptors for `wanted`, as far as the limit allows.
 ///
 /// Left alone, the table doubles as it fills. In a process with threads each doubling waits out an RCU grace
 /// period, which stops the thread that opened the file for 10 ms or so. The table never shrinks.
-pub fn make_room(wanted: usize) {
-    raise_limit();
+pub fn size_table(wanted: usize) {
     let last = wanted.min(limit()).min(MAX_TABLE_ENTRIES).saturating_sub(1);
     // If this fails, the table still grows by itself.
-    drop(fcntl_dupfd_cloexec(std::io::stderr(), last.try_into().unwrap_or(0)));
+    drop(fcntl_dupfd_cloexec(io::stderr(), last.try_into().unwrap_or(0)));
 }

@@ -6,8 +6,6 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use super::Finding;
 use crate::serve::Host;
 
-/// For the admin port's connections, the databases and the compilers' pipes.
-const SPARE_DESCRIPTORS: u64 = 1024;
 /// The kernel's default since Linux 5.4.
 const USUAL_BACKLOG: u64 = 4096;
 const STRICT_OVERCOMMIT: u64 = 2;
@@ -28,9 +26,8 @@ fn mappings(host: &Host) -> Finding {
 }
 
 fn descriptors(host: &Host) -> Finding {
-    // Images may take a quarter of the limit, and guests another.
-    let wanted = 2 * (host.config.limits.connections as u64 + SPARE_DESCRIPTORS);
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let wanted = crate::descriptors::wanted(host.config.limits.connections);
+    let limit = berth_system::descriptors::limit();
     let detail = format!("the limit is {limit}, and this configuration can use {wanted}");
     Finding::new("descriptors", detail).warn_if(
         limit < wanted,

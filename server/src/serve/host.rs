@@ -27,7 +27,7 @@ pub struct Host {
 impl Host {
     /// Probes the kernel and opens the backends, of which any may turn out not to be available.
     pub fn open(config: Arc<Config>) -> anyhow::Result<Self> {
-        berth_system::descriptors::raise_limit();
+        let _ = berth_system::descriptors::raise_limit();
         let pool = &config.pool;
         let kernel = Kernel::probe_leaving(&pool.without, code_mappings(&config));
         let options = Options {

@@ -38,7 +38,7 @@ pub(crate) fn begin() -> Result<()> {
     // When memory runs out, one tenant's process is a smaller loss than the server.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     cap(Resource::Nofile, MAX_DESCRIPTORS)?;
-    berth_system::descriptors::make_room(USUAL_DESCRIPTORS);
+    berth_system::descriptors::size_table(USUAL_DESCRIPTORS);
     Ok(())
 }
 

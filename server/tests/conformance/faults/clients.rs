@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 
 use super::estate::Estate;
@@ -25,7 +25,7 @@ fn five_thousand_slow_clients_hold_nobody_up_and_are_dropped() {
     if maximum.is_some_and(|most| most < 3 * CROWD as u64) {
         return skip("5,000 slow clients", "the hard limit on open files is too low");
     }
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    berth_system::descriptors::raise_limit().unwrap();
     let launch =
         Launch::new().set("limits.header_timeout_ms", 8000).set("limits.body_timeout_ms", 8000);
     let server = launch.set("limits.send_timeout_ms", 8000).start();
